@@ -1,0 +1,110 @@
+-- Moves up to `chunk` committed events from the outbox into the log, lowest turn first, and
+-- reports what a node polls for. An event that committed before another was published has the
+-- lower turn and is visible whenever the other is, so it gets the lower position.
+--
+-- The hint says that no row up to `hint_turn` is left of those that `hint_snapshot` could see. So
+-- a row that is left has a higher turn, or belongs to a transaction that had not committed then.
+create function eventbus.relay(
+    chunk int, hint_incarnation text, hint_snapshot pg_snapshot, hint_turn bigint,
+    out head bigint, out behind boolean, out next_delayed_micros bigint, out revision bigint,
+    out nodes_expired boolean, out incarnation text, out snapshot text, out last_turn bigint
+) language plpgsql
+set enable_seqscan = off set enable_bitmapscan = off set jit = off
+set plan_cache_mode = force_generic_plan
+as $$
+declare
+    chunk_bytes constant bigint := 32 * 1024 * 1024;
+    outbox_id constant oid := 'eventbus.outbox'::regclass;
+    released bigint := 0;
+    places tid[];
+    moved_through bigint;
+begin
+    incarnation := extract(epoch from pg_postmaster_start_time()) || ':' || outbox_id;
+    if hint_incarnation is distinct from incarnation then
+        hint_snapshot := null;
+        hint_turn := 0;
+    end if;
+    -- A position that a node has seen must survive a crash of the server.
+    if current_setting('synchronous_commit') = 'off' then
+        perform set_config('synchronous_commit', 'local', true);
+    end if;
+    perform pg_advisory_xact_lock(outbox_id::int, 1);
+
+    if exists (select from eventbus.delayed where due_at <= statement_timestamp()) then
+        with due as (
+            delete from eventbus.delayed where ctid = any (array(
+                select ctid from eventbus.delayed where due_at <= statement_timestamp()
+                order by due_at, turn limit chunk
+                for update skip locked
+            ))
+            returning *
+        )
+        insert into eventbus.outbox
+            (id, name, key, occurred_at, tenant, correlation_id, causation_id,
+            traceparent, tracestate, depth, payload)
+        select id, name, key, occurred_at, tenant, correlation_id, causation_id,
+            traceparent, tracestate, depth, payload
+        from due order by due_at, turn;
+        get diagnostics released = row_count;
+    end if;
+
+    -- `turn + 0` keeps the first two branches on the index of transaction IDs.
+    with waiting as (
+        select * from (
+            select ctid as place, turn, octet_length(payload) as bytes from eventbus.outbox
+            where xid >= pg_snapshot_xmax(hint_snapshot)
+                and xid < pg_snapshot_xmax(pg_current_snapshot()) and turn + 0 <= hint_turn
+            union all
+            select ctid, turn, octet_length(payload) from eventbus.outbox
+            where xid = any (array(select pg_snapshot_xip(hint_snapshot))) and turn + 0 <= hint_turn
+            union all
+            (select ctid, turn, octet_length(payload) from eventbus.outbox
+             where turn > hint_turn order by turn limit chunk)
+        ) as candidates
+        order by turn limit chunk
+    ), sized as (
+        select place, turn, sum(bytes) over (order by turn) - bytes < chunk_bytes as fits
+        from waiting
+    )
+    select array_agg(place) filter (where fits), max(turn) filter (where fits),
+        count(*) = chunk or coalesce(not bool_and(fits), false), pg_current_snapshot()::text
+    into places, moved_through, behind, snapshot
+    from sized;
+    last_turn := case when behind then moved_through else greatest(moved_through, hint_turn) end;
+    behind := behind or released = chunk;
+
+    select coalesce((select max(position) from eventbus.log), pruned_through), meta.revision
+    into head, revision
+    from eventbus.meta;
+
+    if places is not null then
+        with moved as (delete from eventbus.outbox where ctid = any (places) returning *)
+        insert into eventbus.log (position, published_at,
+            id, name, key, occurred_at, tenant, correlation_id, causation_id,
+            traceparent, tracestate, depth, payload)
+        select head + row_number() over (order by turn), published_at,
+            id, name, key, occurred_at, tenant, correlation_id, causation_id,
+            traceparent, tracestate, depth, payload
+        from moved;
+        get diagnostics released = row_count;
+        head := head + released;
+    end if;
+
+    select
+        (select extract(epoch from min(due_at) - clock_timestamp()) * 1000000 from eventbus.delayed),
+        exists (select from eventbus.node where expires_at < statement_timestamp())
+    into next_delayed_micros, nodes_expired;
+end
+$$;
+
+-- A function, so that its plan stays on the index however small the log was when it was made.
+create function eventbus.read_log(after bigint, through bigint) returns setof eventbus.log
+language plpgsql stable
+set enable_seqscan = off set enable_bitmapscan = off set jit = off
+set plan_cache_mode = force_generic_plan
+as $$
+begin
+    return query
+    select * from eventbus.log where position > after and position <= through order by position;
+end
+$$;

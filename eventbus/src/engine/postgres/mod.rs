@@ -1,0 +1,136 @@
+//! The engine for many nodes. Publishers write to an outbox, and a relay numbers what they commit.
+
+mod backend;
+mod relay;
+pub(crate) mod values;
+mod waking;
+
+use std::fmt::Write as _;
+use std::time::Duration;
+
+use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
+use sqlx::{ConnectOptions as _, Connection as _, PgPool};
+
+use self::backend::{MIGRATIONS, PostgresBackend};
+use super::sql::connection::Pool;
+use super::sql::dialect::Dialect;
+use super::sql::session::answered;
+use super::sql::{Pools, SqlStore, migrate};
+use super::store::Tenancy;
+use crate::vocabulary::error::{Error, Result};
+
+pub(crate) const NAME: &str = "PostgreSQL";
+
+const CREATE_SCHEMA: &str = "create schema if not exists {schema};\n";
+
+/// The PostgreSQL engine, with its options. A plain `PgPool` is this with the defaults.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Postgres {
+    pool: PgPool,
+    owns_pool: bool,
+    schema: String,
+    migrates: bool,
+    notifies: bool,
+    prepares: bool,
+}
+
+impl Postgres {
+    /// The engine in the pool's database. It opens a few connections of its own, with the pool's
+    /// settings.
+    pub fn new(pool: PgPool) -> Self {
+        let schema = "eventbus".to_owned();
+        Self { pool, owns_pool: false, schema, migrates: true, notifies: true, prepares: true }
+    }
+
+    /// The schema that holds the tables. Each schema is a bus of its own. Default: `eventbus`.
+    pub fn schema(self, name: impl Into<String>) -> Self {
+        Self { schema: name.into(), ..self }
+    }
+
+    /// Whether `run` creates and upgrades the tables. Default: it does. Without, `run` fails
+    /// until [`Self::migration_sql`] has been applied.
+    pub fn migrate(self, migrates: bool) -> Self {
+        Self { migrates, ..self }
+    }
+
+    /// Whether to wake idle nodes with `LISTEN` and `NOTIFY`. Default: on. Without, an idle node
+    /// notices an event within a second. Turn it off behind PgBouncer in transaction mode, or to
+    /// publish in a prepared (two-phase) transaction.
+    pub fn notify(self, notifies: bool) -> Self {
+        Self { notifies, ..self }
+    }
+
+    /// Whether to use named prepared statements. Default: on. Turn it off behind a PgBouncer that
+    /// is older than 1.21 or has `max_prepared_statements = 0`.
+    pub fn prepared_statements(self, prepares: bool) -> Self {
+        Self { prepares, ..self }
+    }
+
+    /// The script that creates the schema and its tables in a database that has none.
+    pub fn migration_sql(&self) -> String {
+        migrate::script(&self.dialect(), &[&[CREATE_SCHEMA], MIGRATIONS].concat())
+    }
+
+    pub(crate) async fn connect(url: &str) -> Result<Self> {
+        let options: PgConnectOptions = url.parse()?;
+        // A pool would retry a refused connection for 30 seconds, and then report only a timeout.
+        let first = answered(async { Ok(options.connect().await?.close().await?) }).await;
+        first.map_err(|error| {
+            let (host, port) = (options.get_host(), options.get_port());
+            let cause =
+                std::error::Error::source(&error).map(ToString::to_string).unwrap_or_default();
+            Error::Storage(format!("cannot connect to PostgreSQL at {host}:{port}: {cause}").into())
+        })?;
+        Ok(Self { owns_pool: true, ..Self::new(PgPoolOptions::new().connect_lazy_with(options)) })
+    }
+
+    pub(crate) fn open(self, tenancy: Tenancy) -> Result<SqlStore> {
+        const LONGEST_NAME: usize = 63;
+        if !(1..=LONGEST_NAME).contains(&self.schema.len()) || self.schema.contains('\0') {
+            return Err(Error::setup(format!(
+                "the schema name {:?} must have 1 to {LONGEST_NAME} bytes and no NUL",
+                self.schema
+            )));
+        }
+        // A dead connection must fail rather than be replaced in silence: that is how the
+        // runtime learns of an outage.
+        let settings = self.pool.options().clone().min_connections(0).test_before_acquire(false);
+        let settings = settings.acquire_timeout(Duration::from_secs(10));
+        let sibling = |connections| {
+            let options = (*self.pool.connect_options()).clone();
+            settings.clone().max_connections(connections).connect_lazy_with(options)
+        };
+        let backend = PostgresBackend::new(&self, &tenancy, settings.clone());
+        let application = Pool::Postgres(self.pool.clone());
+        let pools = Pools::new(application, self.owns_pool, |size| Pool::Postgres(sibling(size)));
+        Ok(SqlStore::new(tenancy, self.dialect(), pools, backend, self.migrates))
+    }
+
+    fn dialect(&self) -> Dialect {
+        Dialect::postgres(&quote(&self.schema), &self.channel(), self.prepares)
+    }
+
+    fn channel(&self) -> String {
+        format!("eventbus_{:016x}", self.schema_hash())
+    }
+
+    fn schema_hash(&self) -> u64 {
+        xxhash_rust::xxh3::xxh3_64(self.schema.as_bytes())
+    }
+}
+
+/// Quotes an identifier, and spells all punctuation as Unicode escapes, so that the result is also
+/// inert inside a function's body, a string or a comment.
+fn quote(name: &str) -> String {
+    let plain = |c: char| c.is_ascii_alphanumeric() || c == '_';
+    if name.chars().all(plain) {
+        return format!("\"{name}\"");
+    }
+    let mut quoted = String::from("U&\"");
+    for c in name.chars() {
+        let _ =
+            if plain(c) { quoted.write_char(c) } else { write!(quoted, "\\+{:06X}", u32::from(c)) };
+    }
+    quoted + "\""
+}

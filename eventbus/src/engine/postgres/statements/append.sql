@@ -1,0 +1,2 @@
+insert into eventbus.outbox ({event})
+select {event} from {given} order by ordinal

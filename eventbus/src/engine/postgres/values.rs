@@ -1,0 +1,78 @@
+//! Values as PostgreSQL takes them.
+
+use sqlx::encode::IsNull;
+use sqlx::error::BoxDynError;
+use sqlx::postgres::types::{Oid, PgInterval};
+use sqlx::postgres::{PgArgumentBuffer, PgArguments, PgHasArrayType, PgRow, PgTypeInfo};
+use sqlx::{Arguments, Encode, Postgres, Row, Type};
+
+use crate::engine::sql::statement::Value;
+
+/// On the wire, a `timestamptz` is microseconds since 2000.
+const EPOCH_MICROS: i64 = 946_684_800_000_000;
+
+/// Microseconds since 1970.
+struct Timestamp(i64);
+
+impl Type<Postgres> for Timestamp {
+    fn type_info() -> PgTypeInfo {
+        PgTypeInfo::with_oid(Oid(1184))
+    }
+}
+
+impl PgHasArrayType for Timestamp {
+    fn array_type_info() -> PgTypeInfo {
+        PgTypeInfo::with_oid(Oid(1185))
+    }
+}
+
+impl Encode<'_, Postgres> for Timestamp {
+    fn encode_by_ref(&self, buffer: &mut PgArgumentBuffer) -> Result<IsNull, BoxDynError> {
+        Encode::<Postgres>::encode(self.0.saturating_sub(EPOCH_MICROS), buffer)
+    }
+}
+
+pub(crate) fn time(row: &PgRow, column: usize) -> sqlx::Result<Option<i64>> {
+    let since_2000 = row.try_get_unchecked::<Option<i64>, _>(column)?;
+    Ok(since_2000.map(|micros| micros.saturating_add(EPOCH_MICROS)))
+}
+
+fn interval(microseconds: i64) -> PgInterval {
+    PgInterval { months: 0, days: 0, microseconds }
+}
+
+/// With a `width`, the cells are rows of that many columns, and go as one array per column.
+pub(crate) fn arguments(
+    values: Vec<Value<'_>>,
+    cells: Vec<Value<'_>>,
+    width: Option<usize>,
+) -> Result<PgArguments, BoxDynError> {
+    let mut arguments = PgArguments::default();
+    for value in values.iter().chain(if width.is_none() { &cells[..] } else { &[] }) {
+        match value {
+            Value::Bool(flag) => arguments.add(flag)?,
+            Value::Int(number) => arguments.add(number)?,
+            Value::Text(text) => arguments.add(text.as_deref())?,
+            Value::Time(time) => arguments.add(time.map(Timestamp))?,
+            Value::Span(span) => arguments.add(span.map(interval))?,
+        }
+    }
+    let Some(width) = width else { return Ok(arguments) };
+    for (column, first) in cells.iter().take(width).enumerate() {
+        macro_rules! array {
+            ($pattern:pat => $item:expr) => {{
+                let column = cells.iter().skip(column).step_by(width);
+                let items = column.map(|cell| if let $pattern = cell { $item } else { None });
+                arguments.add(items.collect::<Vec<_>>())?
+            }};
+        }
+        match first {
+            Value::Bool(_) => array!(Value::Bool(flag) => Some(*flag)),
+            Value::Int(_) => array!(Value::Int(number) => *number),
+            Value::Text(_) => array!(Value::Text(text) => text.as_deref()),
+            Value::Time(_) => array!(Value::Time(time) => time.map(Timestamp)),
+            Value::Span(_) => array!(Value::Span(span) => span.map(interval)),
+        }
+    }
+    Ok(arguments)
+}

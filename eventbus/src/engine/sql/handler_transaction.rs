@@ -1,0 +1,145 @@
+//! The transaction that a handler's writes share with their acknowledgement.
+//!
+//! An acknowledgement is a row keyed by lane and position. It is inserted before the handler
+//! runs, so a repeated delivery finds it, or waits for a rival that is still committing. It is
+//! deleted once a saved cursor makes it needless.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
+
+use super::SqlStore;
+use super::connection::{Connection, Transaction, error_code};
+use super::deliveries::{given_leases, given_places};
+use super::session::{LOCK_PATIENCE, LockWait, Session, answered};
+use super::statement::Query;
+use crate::vocabulary::error::{Error, Result};
+use crate::vocabulary::progress::{LaneId, Lease};
+use crate::vocabulary::record::Position;
+
+/// How long a handler may wait for a lock while its transaction holds those of earlier events.
+/// Giving up prevents deadlocks that separate transactions would never have had.
+pub(crate) const SHARED_LOCK_WAIT: Duration = Duration::from_millis(20);
+
+pub(crate) type Place = (LaneId, Position);
+
+/// A connection for one transaction. Dropping it before that has ended closes it.
+pub(crate) struct HandlerSession<'s> {
+    session: Session<'s>,
+    label: String,
+}
+
+pub(crate) struct HandlerTransaction<'t> {
+    store: &'t SqlStore,
+    transaction: Transaction<'t>,
+    tainted: &'t mut bool,
+    steps: usize,
+}
+
+impl SqlStore {
+    pub async fn handler_session(&self) -> Result<HandlerSession<'_>> {
+        static SERIAL: AtomicU64 = AtomicU64::new(0);
+        let label = format!("{} {}.", self.tenancy.node, SERIAL.fetch_add(1, Relaxed));
+        Ok(HandlerSession { session: self.session(&self.pools.handlers, true).await?, label })
+    }
+}
+
+impl HandlerSession<'_> {
+    /// `None` means that SQLite's write lock is taken; ask again.
+    pub async fn begin(&mut self) -> Result<Option<HandlerTransaction<'_>>> {
+        let Session { store, pooled, tainted, .. } = &mut self.session;
+        *tainted = true;
+        let begun =
+            answered(pooled.connection().begin(store.backend.begin_for_handler(&self.label)));
+        let begun = begun.await;
+        if LockWait::new(LOCK_PATIENCE).goes_on(&begun).await {
+            *tainted = false;
+            return Ok(None);
+        }
+        Ok(Some(HandlerTransaction { store, transaction: begun?, tainted, steps: 0 }))
+    }
+
+    /// Ends a transaction that was dropped in mid-query. The server would otherwise run the query
+    /// to its end, holding the locks that the next attempt needs.
+    pub async fn abandon(self) {
+        let (store, label) = (self.session.store, self.label);
+        drop(self.session);
+        if let Err(error) = store.backend.evict(store, &label).await {
+            tracing::debug!(%error, "could not end a cancelled handler's transaction");
+        }
+    }
+}
+
+impl HandlerTransaction<'_> {
+    pub fn connection(&mut self) -> Connection<'_> {
+        self.transaction.connection()
+    }
+
+    async fn run(&mut self, query: Query<'_>) -> Result<Vec<super::connection::Row>> {
+        answered(self.transaction.connection().fetch(&self.store.dialect, query)).await
+    }
+
+    /// Acknowledges the events, and returns those that no earlier transaction had.
+    pub async fn acknowledge(&mut self, places: Vec<Place>) -> Result<Vec<Place>> {
+        let fresh = self.run(given_places(query!("statements/acknowledge"), places)).await?;
+        fresh.into_iter().map(|mut row| Ok((row.int()?, row.int()?))).collect()
+    }
+
+    /// Takes back the acknowledgements of events that were not handled after all.
+    pub async fn retract(&mut self, places: Vec<Place>) -> Result<()> {
+        self.run(given_places(query!("statements/retract_acknowledgements"), places))
+            .await
+            .map(drop)
+    }
+
+    /// Keeps all writes so far, whatever the next handler does. It fails if the last handler left
+    /// the transaction aborted, and that one can then still be undone.
+    pub async fn checkpoint(&mut self) -> Result<()> {
+        let statements = match self.steps {
+            0 => "savepoint eventbus_step".to_owned(),
+            1 if !self.store.dialect.has_one_writer() => format!(
+                "release savepoint eventbus_step; set local lock_timeout = {}; savepoint eventbus_step",
+                SHARED_LOCK_WAIT.as_millis()
+            ),
+            _ => "release savepoint eventbus_step; savepoint eventbus_step".to_owned(),
+        };
+        self.steps += 1;
+        answered(self.connection().script(sqlx::AssertSqlSafe(statements))).await
+    }
+
+    /// Undoes all since the last checkpoint.
+    pub async fn undo(&mut self) -> Result<()> {
+        answered(self.connection().script("rollback to savepoint eventbus_step")).await
+    }
+
+    /// Commits if all the leases are still good, and says whether they were.
+    pub async fn commit(mut self, leases: &[Lease]) -> Result<bool> {
+        if self.run(given_leases(query!("statements/fence"), leases)).await?.len() < leases.len() {
+            return self.rollback().await.map(|()| false);
+        }
+        // While a handler has SQLite's write lock, nothing else can renew the node's lease.
+        if self.store.dialect.has_one_writer() {
+            self.run(self.store.renewal(false)).await?;
+        }
+        self.transaction.commit().await?;
+        *self.tainted = false;
+        Ok(true)
+    }
+
+    pub async fn rollback(self) -> Result<()> {
+        answered(self.transaction.rollback()).await?;
+        *self.tainted = false;
+        Ok(())
+    }
+}
+
+/// Whether the database refused what the transaction held, as opposed to being out of reach.
+pub(crate) fn is_rejection(error: &Error) -> bool {
+    // SQLSTATE classes: connection, resources, operator intervention, system; and read-only.
+    const POSTGRES_OUTAGES: [&str; 5] = ["08", "53", "57P", "58", "25006"];
+    // Busy, locked, out of memory, read-only, I/O error, full.
+    const SQLITE_OUTAGES: [i32; 6] = [5, 6, 7, 8, 10, 13];
+    error_code(error).is_some_and(|code| match code.parse::<i32>() {
+        Ok(number) if code.len() < 5 => !SQLITE_OUTAGES.contains(&(number & 0xff)),
+        _ => !POSTGRES_OUTAGES.iter().any(|class| code.starts_with(class)),
+    })
+}

@@ -1,0 +1,55 @@
+//! Bringing a database to this binary's stored format.
+//!
+//! The format is kept in the engine's own `meta` table, so the application's migrator and ours
+//! never see each other.
+
+use super::SqlStore;
+use super::connection::only_row;
+use super::dialect::Dialect;
+use crate::vocabulary::error::{Error, Result};
+
+pub(super) async fn prepare(store: &SqlStore, may_migrate: bool) -> Result<()> {
+    let migrations = store.backend.migrations();
+    let found = stored_format(store).await?;
+    if found >= migrations.len() {
+        return Ok(());
+    }
+    if !may_migrate {
+        let state = match found {
+            0 => "has no eventbus tables".to_owned(),
+            _ => format!("is in stored format {found}, and this binary needs {}", migrations.len()),
+        };
+        return Err(Error::StoredFormat(format!(
+            "the database {state}; check that it is the right one, then let `run` migrate it or \
+             apply the engine's `migration_sql`"
+        )));
+    }
+    let mut session = store.backend.begin_migration(store).await?;
+    // Another node may have migrated while this one waited for the lock.
+    for migration in migrations.iter().skip(stored_format(store).await?) {
+        session.script(store.dialect.script(migration)).await?;
+    }
+    session.commit().await
+}
+
+/// 0 for a database without our tables.
+async fn stored_format(store: &SqlStore) -> Result<usize> {
+    if !store.backend.has_tables(store).await? {
+        return Ok(0);
+    }
+    let mut meta = only_row(store.read_rows(query!("statements/read_format")).await?)?;
+    let (format, oldest_compatible): (usize, usize) = (meta.count()?, meta.count()?);
+    let ours = store.backend.migrations().len();
+    if oldest_compatible > ours {
+        return Err(Error::StoredFormat(format!(
+            "the database is in stored format {format}, which needs a binary that knows format \
+             {oldest_compatible}, and this one knows {ours}; upgrade eventbus-outbox"
+        )));
+    }
+    Ok(format)
+}
+
+/// All migrations as one script.
+pub(crate) fn script(dialect: &Dialect, migrations: &[&str]) -> String {
+    dialect.script(&migrations.join("\n"))
+}

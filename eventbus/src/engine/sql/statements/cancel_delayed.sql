@@ -1,0 +1,1 @@
+delete from eventbus.delayed where id = $1 returning id

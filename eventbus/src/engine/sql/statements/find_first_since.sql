@@ -1,0 +1,1 @@
+select min(position) from eventbus.log where published_at >= $1

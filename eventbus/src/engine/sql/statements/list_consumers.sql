@@ -1,0 +1,3 @@
+select key, id, formerly, ordering, broadcast, paused, takes, rows_revision
+from eventbus.consumer
+order by key

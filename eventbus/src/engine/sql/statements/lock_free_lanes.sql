@@ -1,0 +1,5 @@
+select free.id, free.token, free.number, free.cursor, free.suspect_through, free.holder
+from eventbus.lane as free join {given} on free.id = given.lane and free.token = given.held_token
+where free.holder is null or free.holder = $1
+    or not exists (select 1 from eventbus.node as live where live.id = free.holder)
+for update of free skip locked

@@ -1,0 +1,1 @@
+select 1 from sqlite_master where name = 'eventbus_meta'

@@ -1,0 +1,240 @@
+//! Deciding when to save, and what.
+
+use std::time::{Duration, Instant};
+
+use super::{Change, Scheduler};
+use crate::policy::WINDOW;
+use crate::policy::lane::{Lane, Slot, Tenure};
+use crate::policy::strand::Way;
+use crate::vocabulary::config::Ordering;
+use crate::vocabulary::progress::{CursorMove, History, LaneId, Progress, Row, RowState, StrandId};
+use crate::vocabulary::record::Position;
+
+/// How long handled events stay unsaved.
+const SAVE_EVERY: Duration = Duration::from_millis(200);
+/// How long a cursor that only passed other consumers' events stays unsaved.
+const SAVE_SKIPS_EVERY: Duration = Duration::from_secs(1);
+/// How long events may hold a cursor back before they get rows.
+const PATIENCE: Duration = Duration::from_secs(1);
+/// The same, for one event that leaves workers with nothing to do.
+const PATIENCE_WHEN_STARVED: Duration = Duration::from_millis(25);
+
+impl Scheduler {
+    /// Has each cursor saved as soon as it reaches `position`, and says whether all have been.
+    pub fn await_cursors(&mut self, position: Position) -> bool {
+        let mut reached = true;
+        for lane in self.lanes.values_mut().filter(|lane| lane.tenure != Tenure::Lost) {
+            lane.awaited = lane.awaited.max(position);
+            reached &= lane.saved_cursor >= position;
+        }
+        reached
+    }
+
+    /// How long the keeper may sleep if no one wakes it.
+    pub fn patience(&mut self) -> Option<Duration> {
+        if self.is_starved() {
+            return Some(PATIENCE_WHEN_STARVED);
+        }
+        let busy = self.running_jobs > 0 || self.has_ready() && !self.paused;
+        let unsaved = self.lanes.values().any(|lane| lane.finished_through() > lane.cursor);
+        (busy || unsaved || !self.changes.is_empty()).then_some(SAVE_EVERY / 4)
+    }
+
+    /// What should be saved now, if anything, and the number of that save. The keeper must write
+    /// it and call [`Self::saved`] before it takes anything else in.
+    pub fn take_progress(&mut self, now: Instant) -> Option<(Progress, u64)> {
+        self.unpin_cursors(now);
+        let since = now.saturating_duration_since(self.last_save);
+        let rows_pressing = !self.changes.is_empty() && (since >= SAVE_EVERY || !self.has_ready());
+        if !self.urgent && !rows_pressing && !self.lanes.values().any(|it| self.is_due(it, now)) {
+            return None;
+        }
+        // Lanes that would soon be due come along, which saves each a transaction of its own.
+        let soon_due = |lane: &Lane| {
+            let advance = lane.finished_through() - lane.cursor;
+            advance >= WINDOW / 4 || advance > 0 && lane.last_finished > lane.cursor
+        };
+        let due = self.lanes.values().filter(|lane| self.is_due(lane, now) || soon_due(lane));
+        let mut ids: Vec<_> = due.map(|lane| lane.lease.lane).collect();
+        ids.extend(self.changes.keys().map(|(lane, _)| lane));
+        ids.sort_unstable();
+        ids.dedup();
+
+        let cursors = ids.into_iter().filter_map(|id| self.move_cursor(id, now)).collect();
+        let mut progress = Progress { cursors, ..Progress::default() };
+        self.failures_in_save.clear();
+        for ((_, position), change) in std::mem::take(&mut self.changes) {
+            match change {
+                Change::Delete(strand) => progress.finished.push((strand, position)),
+                Change::Put(row) => progress.rows.push(row),
+                Change::Fail(row) => {
+                    self.failures_in_save.push(progress.rows.len());
+                    progress.rows.push(row);
+                }
+            }
+        }
+        self.store_may_have_rows |= !progress.rows.is_empty();
+        for id in progress.touched_strands() {
+            let Some(strand) = self.strands.get_mut(&id) else { continue };
+            strand.unsaved = false;
+            if strand.way != Way::Clear {
+                self.load_at = Some(now);
+            }
+            self.review(id);
+        }
+        self.last_save = now;
+        self.urgent = false;
+        self.saves_taken += 1;
+        Some((progress, self.saves_taken))
+    }
+
+    fn is_due(&self, lane: &Lane, now: Instant) -> bool {
+        if lane.tenure == Tenure::Lost {
+            return false;
+        }
+        let through = lane.finished_through();
+        let interval = if lane.last_finished > lane.cursor { SAVE_EVERY } else { SAVE_SKIPS_EVERY };
+        lane.is_ready_to_leave()
+            || lane.floor > lane.cursor
+            || lane.open.front().is_some_and(|slot| self.waits_for_store(lane, slot))
+            || through > lane.cursor
+                && (now - lane.saved_at >= interval
+                    || through - lane.cursor >= WINDOW / 2
+                    || (lane.cursor + 1..=through).contains(&lane.awaited))
+    }
+
+    /// Whether the event queues behind a row, and so is better off with a row of its own. In a
+    /// FIFO lane nothing could use the room that it would free.
+    fn waits_for_store(&self, lane: &Lane, slot: &Slot) -> bool {
+        let id = StrandId { lane: lane.lease.lane, hash: slot.strand_hash };
+        self.ordering != Ordering::Fifo
+            && self.strands.get(&id).is_some_and(|strand| {
+                strand.way == Way::Blocked && strand.is_waiting(slot.position)
+            })
+    }
+
+    /// Whether a worker is idle for want of room to read more of the log.
+    fn is_starved(&mut self) -> bool {
+        self.ordering != Ordering::Fifo
+            && (1..self.workers).contains(&self.running_jobs)
+            && !self.has_ready()
+            && (self.is_overweight() || self.lanes.values().any(|it| it.scanned >= it.horizon()))
+    }
+
+    /// Makes way past slow events and slow keys.
+    fn unpin_cursors(&mut self, now: Instant) {
+        if self.ordering == Ordering::Fifo {
+            return;
+        }
+        let starved = self.is_starved();
+        let patience = if starved { PATIENCE_WHEN_STARVED } else { PATIENCE };
+        for lane in self.lanes.values_mut() {
+            let Some(first) = lane.open.front() else { continue };
+            let since = lane.first_open_since.filter(|seen| seen.0 == first.position);
+            let (_, since) = *lane.first_open_since.insert(since.unwrap_or((first.position, now)));
+            if now - since >= patience && lane.last_finished > first.position {
+                lane.floor = lane.floor.max(lane.last_finished);
+            } else if starved && now - first.admitted >= PATIENCE {
+                lane.floor = lane.scanned;
+            }
+        }
+        if !starved {
+            return;
+        }
+        // Every strand that is left is running, so what queues behind those moves to the store.
+        let pinned = |id: &StrandId| {
+            self.lanes.get(&id.lane).is_some_and(|it| it.floor > it.cursor || it.open.is_empty())
+        };
+        let queues = self.strands.iter().filter(|(id, strand)| {
+            strand.way == Way::Clear && !strand.queue.is_empty() && pinned(id)
+        });
+        for id in queues.map(|(id, _)| *id).collect::<Vec<_>>() {
+            self.defer_to_store(id, Way::Blocked);
+        }
+    }
+
+    /// Moves a cursor as far as it should go, and gives a row to each unfinished event it passes.
+    fn move_cursor(&mut self, id: LaneId, now: Instant) -> Option<CursorMove> {
+        let lane = self.lanes.get(&id).filter(|lane| lane.tenure != Tenure::Lost)?;
+        let release = lane.is_ready_to_leave();
+        let floor = if release { lane.floor.max(lane.last_finished) } else { lane.floor };
+        let mut passed = Vec::new();
+        while let Some(lane) = self.lanes.get(&id)
+            && let Some(slot) = lane.open.front()
+            && (slot.position <= floor || self.waits_for_store(lane, slot))
+        {
+            let Slot { position, strand_hash, record, .. } = self.lanes.get_mut(&id)?.pop_open()?;
+            let strand = StrandId { lane: id, hash: strand_hash };
+            let row = Row {
+                strand,
+                record: record?,
+                history: History::default(),
+                state: RowState::Queued,
+            };
+            self.changes.entry((id, position)).or_insert(Change::Put(row));
+            passed.push(strand);
+        }
+        let lane = self.lanes.get_mut(&id)?;
+        let from = lane.cursor;
+        (lane.cursor, lane.saved_at) = (lane.finished_through(), now);
+        let moved = CursorMove { lease: lane.lease, from, to: lane.cursor, release };
+        for id in passed {
+            if let Some(strand) = self.strands.get_mut(&id).filter(|it| it.way != Way::Clear) {
+                strand.way = Way::Blocked;
+                self.weight -= strand.drop_between(from, moved.to);
+                self.load_at = Some(now);
+                self.review(id);
+            }
+        }
+        Some(moved)
+    }
+
+    /// The store could not be reached. Handlers that failed meanwhile most likely failed for the
+    /// same reason, so their attempts are given back. Nothing starts until a save is written.
+    pub fn save_failed(&mut self, progress: &mut Progress) {
+        self.outage = true;
+        for at in self.failures_in_save.drain(..) {
+            progress.rows.get_mut(at).into_iter().for_each(excuse);
+        }
+        self.excuse_unsaved_failures();
+    }
+
+    fn excuse_unsaved_failures(&mut self) {
+        for change in self.changes.values_mut() {
+            if let Change::Fail(row) = change {
+                excuse(row);
+                *change = Change::Put(row.clone());
+            }
+        }
+    }
+
+    /// The save was written, except for the lanes in `refused`, whose leases are gone.
+    pub fn saved(&mut self, progress: &Progress, refused: &[LaneId]) {
+        if std::mem::take(&mut self.outage) {
+            self.excuse_unsaved_failures();
+        }
+        for moved in &progress.cursors {
+            let id = moved.lease.lane;
+            if moved.release || refused.contains(&id) {
+                self.lose(id);
+            } else if let Some(lane) = self.lanes.get_mut(&id) {
+                lane.saved_cursor = moved.to;
+            }
+        }
+        for id in progress.touched_strands() {
+            if let Some(strand) = self.strands.get_mut(&id)
+                && strand.way == Way::Blocked
+                && !strand.unsaved
+            {
+                strand.way = Way::Unknown;
+                self.doubts.push(id);
+            }
+        }
+    }
+}
+
+fn excuse(row: &mut Row) {
+    row.history.attempts = row.history.attempts.saturating_sub(1);
+    row.history.errors.pop();
+    row.state = RowState::Queued;
+}

@@ -1,0 +1,184 @@
+//! What travels with every event besides its payload.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use uuid::Uuid;
+
+/// An event's unique ID: a UUIDv7 if it was published here, and any text if it came from outside.
+#[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct EventId(Arc<str>);
+
+impl EventId {
+    /// The ID as text.
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    /// Fresh IDs for the events of one call. They are consecutive, so the first one and a count
+    /// are enough to remember them all.
+    pub(crate) fn sequence() -> impl Iterator<Item = Self> {
+        const ROOM_TO_COUNT: u128 = !(1 << 31);
+        Self::counting_from(Uuid::now_v7().as_u128() & ROOM_TO_COUNT)
+    }
+
+    /// The first `count` IDs of the sequence that began with this one.
+    pub(crate) fn and_following(&self, count: usize) -> Vec<Self> {
+        match Uuid::try_parse(&self.0) {
+            Ok(first) => Self::counting_from(first.as_u128()).take(count).collect(),
+            Err(_) => vec![self.clone()],
+        }
+    }
+
+    fn counting_from(first: u128) -> impl Iterator<Item = Self> {
+        (first..u128::MAX).map(|id| {
+            Self(
+                Uuid::from_u128(id).hyphenated().encode_lower(&mut Uuid::encode_buffer())[..]
+                    .into(),
+            )
+        })
+    }
+}
+
+impl From<&str> for EventId {
+    fn from(id: &str) -> Self {
+        Self(id.into())
+    }
+}
+
+impl From<EventId> for String {
+    fn from(id: EventId) -> Self {
+        id.as_str().to_owned()
+    }
+}
+
+impl AsRef<str> for EventId {
+    fn as_ref(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Display for EventId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl fmt::Debug for EventId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// The facts about an event that are not its payload.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Envelope {
+    pub(crate) id: EventId,
+    pub(crate) name: Cow<'static, str>,
+    pub(crate) key: Option<Box<str>>,
+    pub(crate) occurred_at: SystemTime,
+    pub(crate) lineage: Lineage,
+}
+
+/// The part of an envelope that an event hands down to the events it causes.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Lineage {
+    pub tenant: Option<Arc<str>>,
+    /// `None` stands for the event's own ID.
+    pub correlation_id: Option<Arc<str>>,
+    pub causation_id: Option<Arc<str>>,
+    pub trace: Option<Arc<TraceContext>>,
+    /// How many handlers lie between an outside publisher and this event. It lets `settled` tell
+    /// the cascade that it is following from newer traffic.
+    pub depth: u32,
+}
+
+/// W3C trace context, as the text of its two headers.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) struct TraceContext {
+    pub parent: Box<str>,
+    pub state: Option<Box<str>>,
+}
+
+impl Envelope {
+    /// The event's unique ID, the same in every delivery of it.
+    pub fn id(&self) -> &EventId {
+        &self.id
+    }
+
+    /// The name it was published under, with its version: `device-record.retired.v1`.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The version at the end of the name, or 0 for an outside event whose name has none.
+    pub fn version(&self) -> u32 {
+        version_of(&self.name).unwrap_or(0)
+    }
+
+    /// The text of the field named by `#[event(key = …)]`.
+    pub fn key(&self) -> Option<&str> {
+        self.key.as_deref()
+    }
+
+    /// When the fact happened, to the microsecond. By default, when it was published.
+    pub fn occurred_at(&self) -> SystemTime {
+        self.occurred_at
+    }
+
+    /// The tenant that it belongs to.
+    pub fn tenant(&self) -> Option<&str> {
+        self.lineage.tenant.as_deref()
+    }
+
+    /// What it shares with all events of the same piece of work. By default, its own ID.
+    pub fn correlation_id(&self) -> &str {
+        self.lineage.correlation_id.as_deref().unwrap_or(self.id.as_str())
+    }
+
+    /// The ID of the event or request that caused it.
+    pub fn causation_id(&self) -> Option<&str> {
+        self.lineage.causation_id.as_deref()
+    }
+
+    /// The W3C `traceparent` of the span that published it.
+    pub fn traceparent(&self) -> Option<&str> {
+        Some(&self.lineage.trace.as_ref()?.parent)
+    }
+
+    /// The W3C `tracestate` that goes with [`Self::traceparent`].
+    pub fn tracestate(&self) -> Option<&str> {
+        self.lineage.trace.as_ref()?.state.as_deref()
+    }
+
+    /// The lineage of an event that this one causes.
+    pub(crate) fn bequest(&self) -> Lineage {
+        let own_id = || self.id.0.clone();
+        Lineage {
+            tenant: self.lineage.tenant.clone(),
+            correlation_id: Some(self.lineage.correlation_id.clone().unwrap_or_else(own_id)),
+            causation_id: Some(own_id()),
+            trace: self.lineage.trace.clone(),
+            depth: self.lineage.depth.saturating_add(1),
+        }
+    }
+
+    /// Each field of free text, under the name that an error would give it.
+    pub(crate) fn texts(&self) -> impl Iterator<Item = (&'static str, &str)> {
+        [
+            ("name", Some(self.name())),
+            ("key", self.key()),
+            ("tenant", self.tenant()),
+            ("correlation ID", self.lineage.correlation_id.as_deref()),
+            ("causation ID", self.causation_id()),
+        ]
+        .into_iter()
+        .filter_map(|(field, text)| Some((field, text?)))
+    }
+}
+
+pub(crate) fn version_of(name: &str) -> Option<u32> {
+    name.rsplit_once(".v")?.1.parse().ok()
+}

@@ -1,0 +1,128 @@
+//! An event on its way through the bus, whatever its type.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, SystemTime};
+
+use super::envelope::{Envelope, EventId};
+use super::error::DecodeError;
+use super::event::{AnyValue, Probe};
+use super::message::Message;
+
+/// An event's place in the log, from 1.
+pub(crate) type Position = i64;
+
+/// One event, shared by all consumers of a node.
+pub struct Record {
+    /// Given by the store, as is `published_at`.
+    pub(crate) position: Position,
+    pub(crate) published_at: SystemTime,
+    pub(crate) envelope: Envelope,
+    pub(crate) payload: Payload,
+}
+
+pub(crate) enum Payload {
+    /// The published text, and the value that the first consumer to want it decoded.
+    Json(String, OnceLock<Arc<AnyValue>>),
+    /// The published value itself, on the memory engine.
+    Value(Arc<AnyValue>, &'static Probe),
+}
+
+impl Payload {
+    pub fn json(text: String) -> Self {
+        Self::Json(text, OnceLock::new())
+    }
+}
+
+impl Record {
+    pub(crate) fn unplaced(envelope: Envelope, payload: Payload, now: SystemTime) -> Self {
+        Self { position: 0, published_at: now, envelope, payload }
+    }
+
+    pub(crate) fn json(&self) -> Result<Cow<'_, str>, DecodeError> {
+        match &self.payload {
+            Payload::Json(text, _) => Ok(text.into()),
+            Payload::Value(value, probe) => (probe.codec.encode)(&**value)
+                .map(Cow::Owned)
+                .map_err(|error| DecodeError::new(probe.name, error)),
+        }
+    }
+
+    pub(crate) fn published_value(&self) -> Option<&AnyValue> {
+        match &self.payload {
+            Payload::Json(..) => None,
+            Payload::Value(value, _) => Some(&**value),
+        }
+    }
+
+    /// The event as an `M`, decoded at most once for all the consumers that take that type.
+    pub(crate) fn shared<M: Message>(&self) -> Result<Arc<M>, DecodeError> {
+        let known = match &self.payload {
+            Payload::Json(_, decoded) => decoded.get(),
+            Payload::Value(value, _) => Some(value),
+        };
+        if let Some(message) = known.and_then(|value| value.clone().downcast().ok()) {
+            return Ok(message);
+        }
+        let message = Arc::new(M::__restore(self)?);
+        if let Payload::Json(_, decoded) = &self.payload {
+            decoded.get_or_init(|| message.clone());
+        }
+        Ok(message)
+    }
+
+    /// Roughly the bytes that holding it costs.
+    pub(crate) fn weight(&self) -> usize {
+        const OVERHEAD: usize = 300;
+        match &self.payload {
+            Payload::Json(text, _) => OVERHEAD + text.len(),
+            Payload::Value(..) => OVERHEAD,
+        }
+    }
+}
+
+impl fmt::Debug for Record {
+    // Payloads stay out of logs.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Record")
+            .field("position", &self.position)
+            .field("envelope", &self.envelope)
+            .finish_non_exhaustive()
+    }
+}
+
+/// The events of one call to `publish`, which a store takes whole or not at all.
+pub(crate) struct Publication {
+    pub records: Vec<Record>,
+    pub due: Option<Due>,
+    pub claim: Option<Claim>,
+}
+
+/// When a delayed event enters the log, by the store's clock.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Due {
+    After(Duration),
+    At(SystemTime),
+}
+
+/// An idempotency key, joined with the name and tenant that it is unique within.
+pub(crate) struct Claim {
+    pub scope: String,
+    pub window: Duration,
+}
+
+impl Claim {
+    /// The scope is part of the stored format, and PostgreSQL's `publish` function builds it too.
+    pub fn new(name: &str, tenant: Option<&str>, key: &str, window: Duration) -> Self {
+        let tenant = tenant.map(|tenant| format!("{}:{tenant}", tenant.len())).unwrap_or_default();
+        Self { scope: format!("{name}\n{tenant}\n{key}"), window }
+    }
+}
+
+/// The earlier publication that holds an idempotency key.
+#[derive(Clone)]
+pub(crate) struct Original {
+    pub first_id: EventId,
+    pub events: usize,
+}
