@@ -1,0 +1,1 @@
+select * from chosen order by position desc limit $11

@@ -1,0 +1,1 @@
+select * from chosen order by position limit $11
