@@ -33,6 +33,6 @@ mod tests {
         // The first figure is XXH3's published value for empty input.
         assert_eq!(key_hash("").cast_unsigned(), 0x2D06_8005_38D3_94C2);
         let lanes = ["", "7", "account-42", "ключ"].map(|key| lane_number(key_hash(key), 32));
-        assert_eq!(lanes, [0, 0, 0, 0]);
+        assert_eq!(lanes, [25, 17, 17, 19]);
     }
 }

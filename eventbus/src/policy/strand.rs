@@ -47,6 +47,8 @@ pub(super) struct Strand {
     pub queue: VecDeque<Entry>,
     /// The position of its first event in a running job.
     pub running: Option<Position>,
+    /// Rows may have been resubmitted ahead of that job since it began.
+    pub superseded: bool,
     pub way: Way,
     /// It has changes that no save has taken, so the store's answers about it are stale.
     pub unsaved: bool,
@@ -56,7 +58,14 @@ pub(super) struct Strand {
 
 impl Strand {
     pub fn new(way: Way) -> Self {
-        Self { queue: VecDeque::new(), running: None, way, unsaved: false, listed: None }
+        Self {
+            queue: VecDeque::new(),
+            running: None,
+            superseded: false,
+            way,
+            unsaved: false,
+            listed: None,
+        }
     }
 
     /// The next event in order, if nothing in the store comes before it.

@@ -133,6 +133,9 @@ impl Scheduler {
         if self.ordering == Ordering::Unordered {
             return;
         }
+        for strand in self.strands.values_mut() {
+            strand.superseded = strand.running.is_some();
+        }
         let strands: Vec<_> = self.strands.iter().map(|(id, it)| (*id, it.unsaved)).collect();
         for (id, unsaved) in strands {
             self.defer_to_store(id, if unsaved { Way::Blocked } else { Way::Unknown });
@@ -141,8 +144,11 @@ impl Scheduler {
 
     /// When rows should next be loaded.
     pub fn load_at(&self) -> Option<Instant> {
-        let at = self.load_at.filter(|_| !self.paused && self.weight < ROW_WEIGHT)?;
-        (self.strands_with_rows() < FEW_STRANDS_WITH_ROWS + self.workers).then_some(at)
+        let at = self.load_at.filter(|_| !self.paused)?;
+        // However heavy the events of the log are, the rows that they wait for must come in.
+        let enough =
+            if self.weight < ROW_WEIGHT { FEW_STRANDS_WITH_ROWS + self.workers } else { 1 };
+        (self.strands_with_rows() < enough).then_some(at)
     }
 
     /// How many strands a load would find and have no use for.

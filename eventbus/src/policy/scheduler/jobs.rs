@@ -136,7 +136,9 @@ impl Scheduler {
             }
         }
         if let Some((entry, verdict)) = failed {
-            self.fail(entry, verdict);
+            // An outage now does not excuse the death of a node earlier.
+            let change = if job.care == Care::Exhausted { Change::Put } else { Change::Fail };
+            self.fail(change, entry, verdict);
         }
         for id in job.strands.drain(..) {
             self.end_run(id);
@@ -161,12 +163,13 @@ impl Scheduler {
 
     /// The event leaves memory, and comes back from the store when its retry is due. So no retry
     /// runs before its failure is saved, and the store's clock times it.
-    fn fail(&mut self, entry: Entry, Verdict { history, retry_after }: Verdict) {
+    fn fail(&mut self, change: fn(Row) -> Change, entry: Entry, verdict: Verdict) {
+        let Verdict { history, retry_after } = verdict;
         self.weight -= entry.record.weight();
         let dead = || RowState::Dead { reference: Uuid::now_v7().simple().to_string() };
         let state = retry_after.map_or_else(dead, RowState::RetryAfter);
         let (id, position) = (entry.strand, entry.position());
-        self.put(Change::Fail, Row { strand: id, record: entry.record, history, state });
+        self.put(change, Row { strand: id, record: entry.record, history, state });
         if let Some(lane) = self.lanes.get_mut(&id.lane) {
             lane.close(position);
         }
@@ -186,8 +189,13 @@ impl Scheduler {
     }
 
     fn end_run(&mut self, id: StrandId) {
-        if let Some(strand) = self.strands.get_mut(&id) {
+        if let (Some(strand), Some(lane)) = (self.strands.get_mut(&id), self.lanes.get(&id.lane)) {
             strand.running = None;
+            // Rows that the job handed back must not get ahead of resubmitted ones.
+            if std::mem::take(&mut strand.superseded) && strand.has_rows_in_memory(lane.cursor) {
+                self.defer_to_store(id, Way::Blocked);
+                self.load_at = Some(self.last_save);
+            }
         }
         self.review(id);
         let Some(lane) = self.lanes.get_mut(&id.lane) else { return };

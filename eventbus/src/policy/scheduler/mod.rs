@@ -5,6 +5,8 @@
 //! ([`saving`]). So while the keeper waits for an answer, only outcomes can make it stale, and
 //! each outcome that matters marks its strand as unsaved.
 
+#[cfg(test)]
+mod audit;
 mod intake;
 mod jobs;
 mod saving;

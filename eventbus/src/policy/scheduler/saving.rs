@@ -36,7 +36,10 @@ impl Scheduler {
             return Some(PATIENCE_WHEN_STARVED);
         }
         let busy = self.running_jobs > 0 || self.has_ready() && !self.paused;
-        let unsaved = self.lanes.values().any(|lane| lane.finished_through() > lane.cursor);
+        let unsaved = self
+            .lanes
+            .values()
+            .any(|lane| lane.finished_through() > lane.cursor || self.needs_saving_at_once(lane));
         (busy || unsaved || !self.changes.is_empty()).then_some(SAVE_EVERY / 4)
     }
 
@@ -94,13 +97,17 @@ impl Scheduler {
         }
         let through = lane.finished_through();
         let interval = if lane.last_finished > lane.cursor { SAVE_EVERY } else { SAVE_SKIPS_EVERY };
-        lane.is_ready_to_leave()
-            || lane.floor > lane.cursor
-            || lane.open.front().is_some_and(|slot| self.waits_for_store(lane, slot))
+        self.needs_saving_at_once(lane)
             || through > lane.cursor
                 && (now - lane.saved_at >= interval
                     || through - lane.cursor >= WINDOW / 2
                     || (lane.cursor + 1..=through).contains(&lane.awaited))
+    }
+
+    fn needs_saving_at_once(&self, lane: &Lane) -> bool {
+        lane.is_ready_to_leave()
+            || lane.floor > lane.cursor
+            || lane.open.front().is_some_and(|slot| self.waits_for_store(lane, slot))
     }
 
     /// Whether the event queues behind a row, and so is better off with a row of its own. In a
