@@ -1,4 +1,42 @@
-#![allow(dead_code, unused_imports)]
+//! An event bus with a transactional outbox.
+//!
+//! Mark events with `#[event]` and handlers with `#[consumer]`, and [`run`] them all on an
+//! [`Engine`]. The [`Broker`] that it returns publishes events, alone or in your own transaction.
+//! The manual is the `docs` folder of the repository.
+
+#![warn(missing_docs)]
+
+#[doc(hidden)]
+#[path = "private.rs"]
+pub mod __private;
 mod engine;
 mod policy;
+mod runtime;
 mod vocabulary;
+mod wiring;
+
+pub use self::engine::memory::Memory;
+#[cfg(feature = "postgres")]
+pub use self::engine::postgres::Postgres;
+#[cfg(feature = "sqlite")]
+pub use self::engine::sqlite::Sqlite;
+pub use self::engine::store::Seek;
+pub use self::vocabulary::config::{Config, OnExhausted, Ordering, RetryDelay, Start};
+pub use self::vocabulary::dead_letter::{DeadLetter, DeadLetterFilter, FailedAttempt};
+pub use self::vocabulary::envelope::{Envelope, EventId};
+pub use self::vocabulary::error::{DecodeError, Error};
+pub use self::vocabulary::event::{Event, Probe};
+pub use self::vocabulary::failure::{Failure, HandlerResult};
+pub use self::vocabulary::limits::Limits;
+pub use self::vocabulary::message::{Message, RawEvent};
+pub use self::vocabulary::metadata::Metadata;
+pub use self::wiring::admin::Admin;
+pub use self::wiring::broker::Broker;
+pub use self::wiring::builder::{Builder, builder, run};
+#[cfg(sql)]
+pub use self::wiring::connections::{HandlerConnection, SqlConnection};
+pub use self::wiring::delivery::{Batch, Delivery};
+pub use self::wiring::engines::Engine;
+pub use self::wiring::parameters::State;
+pub use self::wiring::publish::Publish;
+pub use self::wiring::registration::Registration;

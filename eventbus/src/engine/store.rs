@@ -19,11 +19,18 @@ pub(crate) const READ_BYTES: usize = 4 << 20;
 
 /// What the builder's settings mean to a store.
 #[derive(Clone, Debug)]
-pub struct Tenancy {
+pub(crate) struct Tenancy {
     /// This broker's ID, new at every start.
     pub(crate) node: Arc<str>,
     pub(crate) lease: Duration,
     pub(crate) limits: Limits,
+}
+
+impl Tenancy {
+    pub fn fresh() -> Self {
+        let node = uuid::Uuid::now_v7().simple().to_string().into();
+        Self { node, lease: Duration::from_secs(15), limits: Limits::default() }
+    }
 }
 
 /// An engine, opened for one node.

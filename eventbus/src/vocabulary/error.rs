@@ -70,6 +70,14 @@ impl Error {
         Self::Setup { problems: vec![problem.into()] }
     }
 
+    /// Lists the `earlier` problems too, if this is a mistake in the set-up.
+    pub(crate) fn after(mut self, earlier: &mut Vec<String>) -> Self {
+        if let Self::Setup { problems } = &mut self {
+            problems.splice(..0, earlier.drain(..));
+        }
+        self
+    }
+
     /// Fails with all of `problems`, if there are any.
     pub(crate) fn check(problems: Vec<String>) -> Result<()> {
         if problems.is_empty() { Ok(()) } else { Err(Self::Setup { problems }) }

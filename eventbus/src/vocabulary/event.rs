@@ -10,7 +10,8 @@ use super::error::{BoxError, DecodeError};
 use super::finite;
 use super::record::Record;
 
-pub(crate) type AnyValue = dyn Any + Send + Sync;
+/// An event of any type.
+pub type AnyValue = dyn Any + Send + Sync;
 
 /// A type that can be published. Implement it with [`#[event]`](macro@crate::event), never by hand.
 #[diagnostic::on_unimplemented(

@@ -72,6 +72,14 @@ impl Record {
         Ok(message)
     }
 
+    /// The event as a value of the probe's type.
+    pub(crate) fn shared_as(&self, probe: &'static Probe) -> Result<Arc<AnyValue>, DecodeError> {
+        match &self.payload {
+            Payload::Value(value, own) if own.name == probe.name => Ok(value.clone()),
+            _ => probe.restore(self).map(Arc::from),
+        }
+    }
+
     /// Roughly the bytes that holding it costs.
     pub(crate) fn weight(&self) -> usize {
         const OVERHEAD: usize = 300;

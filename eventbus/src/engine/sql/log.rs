@@ -92,6 +92,11 @@ impl SqlStore {
         self.read_rows(find_key(claim)).await?.first_mut().map(original).transpose()
     }
 
+    /// Whether the key is held, as the connection's own transaction sees it.
+    pub async fn is_claimed_in(&self, connection: Connection<'_>, claim: &Claim) -> Result<bool> {
+        Ok(!connection.fetch(&self.dialect, find_key(claim)).await?.is_empty())
+    }
+
     fn check_kind(&self, connection: &Connection<'_>) -> Result<()> {
         let (given, own) = (connection.engine_name(), self.backend.traits().name);
         if given == own {

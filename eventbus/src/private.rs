@@ -1,0 +1,24 @@
+//! What the macros' expansions name. None of it is a promise to users.
+
+use futures_util::future::BoxFuture;
+pub use inventory;
+
+pub use crate::runtime::call::Call;
+pub use crate::runtime::definition::Need;
+pub use crate::vocabulary::event::{AnyValue, Storable, Upcast};
+pub use crate::vocabulary::failure::HandlerResult;
+pub use crate::vocabulary::message::variant_for;
+pub use crate::vocabulary::record::Record;
+pub use crate::wiring::parameters::Parameter;
+pub use crate::wiring::registry::{LinkedConsumer, LinkedEvent};
+use crate::{Config, Failure, Message, Registration};
+
+/// A `#[consumer]`, from its parts.
+pub fn registration<M: Message>(
+    id: &'static str,
+    config: Config,
+    needs: &[Need],
+    handler: for<'a> fn(Call<'a>) -> BoxFuture<'a, Result<(), Failure>>,
+) -> Registration {
+    Registration::typed::<M>(id.to_owned(), config, needs, handler)
+}

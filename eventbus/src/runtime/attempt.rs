@@ -1,0 +1,151 @@
+//! Calling a handler, and deciding what its answer means.
+
+use std::cell::Cell;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+
+use futures_util::FutureExt as _;
+use tokio_util::sync::CancellationToken;
+
+use super::call::{Call, Scope, depth_below};
+use super::consumer::Consumer;
+use super::node::Node;
+use super::troubles::Backoff;
+use crate::policy::outcome::{Outcome, Rest, judge};
+use crate::policy::scheduler::{Entry, Job};
+use crate::vocabulary::failure::{Failure, Next, panic_message};
+use crate::vocabulary::metadata::{HEARD_SHUTDOWN, Metadata};
+use crate::vocabulary::time;
+
+tokio::task_local! {
+    /// The address of a worker's node, and the depth of what its handler publishes.
+    static HANDLING: (usize, Cell<u32>);
+}
+
+pub(super) async fn as_handler_task(node: &Node, task: impl Future<Output = ()>) {
+    let handling = (std::ptr::from_ref(node).addr(), Cell::new(0));
+    HANDLING.scope(handling, HEARD_SHUTDOWN.scope(Cell::new(false), task)).await;
+}
+
+impl Node {
+    /// Inside one of this node's handlers, the depth of the events that it causes. It holds
+    /// whichever `Broker` the handler publishes through.
+    pub(super) fn handler_depth(&self) -> Option<u32> {
+        let own = std::ptr::from_ref(self).addr();
+        HANDLING.try_with(|(node, depth)| (*node == own).then(|| depth.get())).ok().flatten()
+    }
+}
+
+/// How an attempt went wrong.
+pub(super) struct Fault {
+    pub failure: Failure,
+    /// The handler was dropped at its timeout, perhaps in the middle of a query.
+    #[cfg_attr(not(sql), expect(dead_code))]
+    pub cancelled: bool,
+}
+
+impl From<Failure> for Fault {
+    fn from(failure: Failure) -> Self {
+        Self { failure, cancelled: false }
+    }
+}
+
+/// Runs one worker's jobs.
+pub(super) struct Runner {
+    pub node: Arc<Node>,
+    pub consumer: Arc<Consumer>,
+    /// The worker's own, so that workers do not contend for its count.
+    stopping: Arc<CancellationToken>,
+    deliveries: Vec<Metadata>,
+    /// Spaces out attempts that are not counted, and so have no retry delay.
+    backoff: Backoff,
+}
+
+impl Runner {
+    pub fn new(node: Arc<Node>, consumer: Arc<Consumer>) -> Self {
+        let stopping = Arc::new(node.shutdown.begun.clone());
+        Self { node, consumer, stopping, deliveries: Vec::new(), backoff: Backoff::default() }
+    }
+
+    pub async fn run(&mut self, job: &Job) -> Outcome {
+        let outcome = match () {
+            #[cfg(sql)]
+            () if self.consumer.definition.is_transactional() => {
+                Box::pin(self.run_in_transaction(job)).await
+            }
+            () => match self.attempt(&job.entries, Scope::default()).await {
+                Ok(()) => Outcome::handled(job.entries.len()),
+                Err(fault) => {
+                    Outcome { handled: 0, rest: self.blame(&job.entries, &fault.failure) }
+                }
+            },
+        };
+        if outcome.handled > 0 {
+            self.consumer.telemetry.handled(&job.entries[..outcome.handled]);
+            self.backoff = Backoff::default();
+        } else if matches!(outcome.rest, Rest::Again) {
+            let _ = self.node.unless_stopping(self.backoff.wait()).await;
+        }
+        outcome
+    }
+
+    /// Calls the handler once, with those of the events that its filter keeps.
+    pub async fn attempt<'e>(
+        &mut self,
+        entries: impl IntoIterator<Item = &'e Entry>,
+        scope: Scope<'_>,
+    ) -> Result<(), Fault> {
+        let Self { node, consumer, stopping, deliveries, .. } = self;
+        let config = &consumer.definition.config;
+        let call = async {
+            for Entry { record, history, .. } in entries {
+                if config
+                    .filter
+                    .as_ref()
+                    .map_or(Ok(true), |it| (it.keep)(record))
+                    .map_err(Failure::permanent)?
+                {
+                    let attempt = history.attempts.saturating_add(1);
+                    deliveries.push(Metadata {
+                        record: record.clone(),
+                        attempt,
+                        stopping: stopping.clone(),
+                    });
+                }
+            }
+            if deliveries.is_empty() {
+                return Ok(());
+            }
+            HANDLING.with(|(_, depth)| depth.set(depth_below(deliveries)));
+            let call = Call { node, deliveries, batched: config.batch.is_some(), scope };
+            consumer.telemetry.observe(deliveries, (consumer.definition.handler)(call)).await
+        };
+        let call = AssertUnwindSafe(call).catch_unwind().map(|answer| {
+            let panicked =
+                |panic: Box<_>| format!("the handler panicked: {}", panic_message(&*panic));
+            answer.unwrap_or_else(|panic| Err(panicked(panic).into())).map_err(Fault::from)
+        });
+        let result = match config.timeout {
+            None => call.await,
+            Some(limit) => tokio::time::timeout(limit, call).await.unwrap_or_else(|_| {
+                let failure = format!("the handler timed out after {limit:?}").into();
+                Err(Fault { failure, cancelled: true })
+            }),
+        };
+        self.deliveries.clear();
+        result
+    }
+
+    /// What becomes of events that failed together.
+    pub fn blame(&self, entries: &[Entry], failure: &Failure) -> Rest {
+        if failure.next == Next::Again || HEARD_SHUTDOWN.with(Cell::get) {
+            return Rest::Again;
+        }
+        let [entry] = entries else { return Rest::Narrow(entries.len() / 2) };
+        let config = &self.consumer.definition.config;
+        let error_bytes = self.node.settings.tenancy.limits.error_bytes;
+        let verdict = judge(config, entry.history.clone(), failure, error_bytes, time::now());
+        self.consumer.telemetry.failed(&entry.record, &verdict);
+        Rest::Failed(verdict)
+    }
+}

@@ -1,0 +1,128 @@
+//! Reads each stretch of the log once for all of a node's consumers.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use tokio::sync::OnceCell;
+
+use super::node::Node;
+use crate::engine::store::READ_BYTES;
+use crate::vocabulary::error::{Error, Result};
+use crate::vocabulary::record::{Position, Record};
+
+const PAGE_EVENTS: Position = 2048;
+/// A consumer that falls further behind the others than this reads for itself.
+const KEPT_BYTES: usize = 12 << 20;
+const KEPT_PAGES: usize = 64;
+
+/// Consecutive events of the log. There is at least one.
+pub(super) type Page = Arc<[Arc<Record>]>;
+
+struct Slot {
+    after: Position,
+    through: Position,
+    /// With its weight. Large events can end it before `through`.
+    page: OnceCell<(Page, usize)>,
+}
+
+impl Slot {
+    fn has_next(&self, after: Position) -> bool {
+        let last = self.page.get().and_then(|(page, _)| page.last()).map(|it| it.position);
+        (self.after..last.unwrap_or(self.through)).contains(&after)
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Feed(Mutex<Pages>);
+
+#[derive(Default)]
+struct Pages {
+    incarnation: String,
+    /// Oldest first.
+    slots: VecDeque<Arc<Slot>>,
+    /// Set while events are so large that a full page would pass [`READ_BYTES`].
+    events_that_fit: Option<Position>,
+}
+
+impl Feed {
+    /// A server that has lost commits gives their positions to other events.
+    pub fn follow(&self, incarnation: &str) {
+        let mut pages = self.0.lock();
+        if pages.incarnation != incarnation {
+            *pages = Pages { incarnation: incarnation.to_owned(), ..Pages::default() };
+        }
+    }
+
+    /// The slot for the event that follows `after`, and whether it is new.
+    fn slot(&self, after: Position, head: Position) -> (Arc<Slot>, bool) {
+        let mut pages = self.0.lock();
+        if let Some(slot) = pages.slots.iter().rev().find(|slot| slot.has_next(after)) {
+            return (slot.clone(), false);
+        }
+        let full = head.min(after + pages.events_that_fit.unwrap_or(PAGE_EVENTS));
+        let later = pages.slots.iter().map(|slot| slot.after).filter(|start| *start > after);
+        let through = later.fold(full, Position::min);
+        let slot = Arc::new(Slot { after, through, page: OnceCell::new() });
+        let weight = |slot: &Arc<Slot>| slot.page.get().map_or(0, |(_, weight)| *weight);
+        let mut kept: usize = pages.slots.iter().map(weight).sum();
+        let mut evicted = Vec::new();
+        while (kept > KEPT_BYTES || pages.slots.len() >= KEPT_PAGES)
+            && let Some(oldest) = pages.slots.pop_front()
+        {
+            kept = kept.saturating_sub(weight(&oldest));
+            evicted.push(oldest);
+        }
+        pages.slots.push_back(slot.clone());
+        // Users' events are dropped outside the lock.
+        drop(pages);
+        (slot, true)
+    }
+}
+
+impl Node {
+    /// A page that has the event after `after`, which must not lie beyond `head`.
+    pub(super) async fn page(self: &Arc<Self>, after: Position, head: Position) -> Result<Page> {
+        if !self.traits.durable {
+            return self.read_page(after, head.min(after + PAGE_EVENTS)).await;
+        }
+        loop {
+            let (slot, _) = self.feed.slot(after, head);
+            let page = self.fill(&slot).await?;
+            if !slot.has_next(after) {
+                continue;
+            }
+            if let Some(last) = page.last().filter(|last| last.position < head)
+                && let (next, true) = self.feed.slot(last.position, head)
+            {
+                let node = self.clone();
+                // Whoever needs the page reads it again if this fails, and reports the error.
+                self.shutdown.chores.spawn(async move { drop(node.fill(&next).await) });
+            }
+            return Ok(page);
+        }
+    }
+
+    async fn fill(&self, slot: &Slot) -> Result<Page> {
+        let read = || async {
+            let page = self.read_page(slot.after, slot.through).await?;
+            let weight: usize = page.iter().map(|record| record.weight()).sum();
+            let fit = (READ_BYTES * 3 / 4 / (weight / page.len())).max(1) as Position;
+            self.feed.0.lock().events_that_fit = (fit < PAGE_EVENTS).then_some(fit);
+            Ok((page, weight))
+        };
+        slot.page.get_or_try_init(read).await.map(|(page, _)| page.clone())
+    }
+
+    async fn read_page(&self, after: Position, through: Position) -> Result<Page> {
+        let records = self.store.read(after, through).await?;
+        if records.is_empty() {
+            // The reader's lanes are stale, which the next survey will tell it.
+            self.ask_for_survey();
+            return Err(Error::Storage(
+                format!("the log has no event after position {after}").into(),
+            ));
+        }
+        Ok(records.into())
+    }
+}

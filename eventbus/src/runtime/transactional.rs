@@ -1,0 +1,236 @@
+//! Running handlers in the transaction that acknowledges their events.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::attempt::{Fault, Runner};
+use super::call::Scope;
+use super::definition::Definition;
+use super::node::Node;
+use super::pending::Pending;
+use super::troubles::Concern;
+use crate::engine::sql::SqlStore;
+use crate::engine::sql::handler_transaction::{
+    HandlerTransaction, Place, SHARED_LOCK_WAIT, is_rejection,
+};
+use crate::policy::outcome::{Outcome, Rest};
+use crate::policy::scheduler::{Entry, Job};
+use crate::vocabulary::error::{Error, Result};
+use crate::vocabulary::failure::Failure;
+
+/// Each event of a shared commit has a savepoint, and PostgreSQL slows down past 64 of those.
+const EVENTS_PER_COMMIT: usize = 60;
+/// A shared transaction takes on no further event once it is this old, since it holds locks.
+const SHARING_TIME: Duration = Duration::from_millis(25);
+/// SQLite has no queue for its write lock, so other writers get it only while it is left alone.
+const LONGEST_PAUSE: Duration = Duration::from_millis(100);
+
+/// How many events may share a commit, if they are not a batch anyway. Concurrent workers share
+/// none, since locks that are held across events would make them deadlock.
+pub(super) fn events_per_commit(node: &Node, definition: &Definition) -> Option<usize> {
+    let one_at_a_time =
+        definition.config.workers == 1 || node.store.sql()?.dialect.has_one_writer();
+    let shares =
+        definition.is_transactional() && definition.config.batch.is_none() && one_at_a_time;
+    shares.then_some(EVENTS_PER_COMMIT)
+}
+
+fn place(entry: &Entry) -> Place {
+    (entry.strand.lane, entry.position())
+}
+
+fn places(entries: &[Entry]) -> Vec<Place> {
+    entries.iter().map(place).collect()
+}
+
+/// How the handlers of a transaction ended.
+enum Ending {
+    /// The first events are to be committed. The fault, if any, is the next one's, and is undone.
+    Commit(usize, Option<Failure>),
+    /// Nothing can be committed, and it is the fault of the first so many events together.
+    Abort(usize, Fault),
+}
+
+impl Runner {
+    /// An outage spends nothing: whatever was committed is found acknowledged the next time.
+    pub(super) async fn run_in_transaction(&mut self, job: &Job) -> Outcome {
+        let node = self.node.clone();
+        let Some(sql) = node.store.sql() else { return Outcome::handled(0) };
+        let task = format!("the transactions of {}", self.consumer.definition.id);
+        match self.transact(sql, job).await {
+            Ok(outcome) => {
+                node.troubles.clear(Concern::Store, &task);
+                outcome
+            }
+            Err(error) => {
+                node.troubles.report(Concern::Store, &task, &error);
+                Outcome::handled(0)
+            }
+        }
+    }
+
+    async fn transact(&mut self, sql: &SqlStore, job: &Job) -> Result<Outcome> {
+        let entries = &job.entries[..];
+        let Ok(session) = self.node.unless_stopping(sql.handler_session()).await else {
+            return Ok(Outcome::handled(0));
+        };
+        let mut session = session?;
+        let mut transaction = loop {
+            if self.node.is_stopping() || !self.consumer.scheduler.lock().may_start(job) {
+                return Ok(Outcome::handled(0));
+            }
+            if let Some(transaction) = session.begin().await? {
+                break transaction;
+            }
+        };
+        let begun = Instant::now();
+        let mut fresh = transaction.acknowledge(places(entries)).await?;
+        fresh.sort_unstable();
+        let is_fresh = |entry: &&Entry| fresh.binary_search(&place(entry)).is_ok();
+        let ending = if entries.len() > 1 && self.consumer.definition.config.batch.is_none() {
+            self.run_each(sql, &mut transaction, entries, is_fresh).await?
+        } else {
+            let fresh: Vec<_> = entries.iter().filter(is_fresh).collect();
+            match self.step(sql, &mut transaction, fresh).await? {
+                Ok(_) => Ending::Commit(entries.len(), None),
+                Err(fault) => Ending::Abort(entries.len(), fault),
+            }
+        };
+        let outcome = match ending {
+            Ending::Commit(handled, failure) => {
+                let unhandled = entries[handled..].iter().filter(is_fresh).map(place).collect();
+                let committed = async {
+                    transaction.retract(unhandled).await?;
+                    transaction.commit(&job.leases).await
+                };
+                self.judge_commit(entries, handled, failure, committed.await)?
+            }
+            Ending::Abort(suspects, Fault { failure, cancelled }) => {
+                if cancelled {
+                    drop(transaction);
+                    session.abandon().await;
+                    return Ok(Outcome {
+                        handled: 0,
+                        rest: self.blame(&entries[..suspects], &failure),
+                    });
+                }
+                // A rollback that cannot reach the database shows that the handler met an outage.
+                let _already_ended = rejected(transaction.rollback().await)?;
+                Outcome { handled: 0, rest: self.blame(&entries[..suspects], &failure) }
+            }
+        };
+        if sql.dialect.has_one_writer() {
+            // The session keeps the node's other writers waiting too, or they would fill the gap.
+            let pause = (begun.elapsed() / 4).min(LONGEST_PAUSE);
+            if pause >= Duration::from_millis(1) {
+                tokio::time::sleep(pause).await;
+            }
+        }
+        Ok(outcome)
+    }
+
+    fn judge_commit(
+        &self,
+        entries: &[Entry],
+        handled: usize,
+        failure: Option<Failure>,
+        committed: Result<bool>,
+    ) -> Result<Outcome> {
+        Ok(match rejected(committed)? {
+            Ok(true) => {
+                let blame = |failure| self.blame(&entries[handled..=handled], &failure);
+                Outcome { handled, rest: failure.map_or(Rest::Again, blame) }
+            }
+            Ok(false) => {
+                self.node.ask_for_survey();
+                Outcome::handled(0)
+            }
+            Err(_) if entries.len() > 1 && self.consumer.definition.config.batch.is_none() => {
+                Outcome { handled: 0, rest: Rest::Narrow(1) }
+            }
+            Err(refusal) => Outcome { handled: 0, rest: self.blame(entries, &refusal) },
+        })
+    }
+
+    /// Runs events one by one, each after a savepoint, until one fails or the time is up.
+    async fn run_each(
+        &mut self,
+        sql: &SqlStore,
+        transaction: &mut HandlerTransaction<'_>,
+        entries: &[Entry],
+        is_fresh: impl Fn(&&Entry) -> bool + Send + Sync,
+    ) -> Result<Ending> {
+        let (begun, tenant) = (Instant::now(), entries[0].record.envelope.tenant());
+        transaction.checkpoint().await?;
+        let mut ran = false;
+        for (at, entry) in entries.iter().enumerate() {
+            if !is_fresh(&entry) {
+                continue;
+            }
+            // A handler may have set the transaction up for its tenant, as row security needs.
+            let must_end = begun.elapsed() > SHARING_TIME || self.node.is_stopping();
+            if at > 0 && (must_end || entry.record.envelope.tenant() != tenant) {
+                return Ok(Ending::Commit(at, None));
+            }
+            let started = Instant::now();
+            let fault = match self.step(sql, transaction, vec![entry]).await? {
+                Ok(claimed_key) => match rejected(transaction.checkpoint().await)? {
+                    // Later handlers could not see who holds the key until it is committed.
+                    Ok(()) if claimed_key => return Ok(Ending::Commit(at + 1, None)),
+                    Ok(()) => {
+                        ran = true;
+                        continue;
+                    }
+                    Err(refusal) => refusal.into(),
+                },
+                Err(fault) => fault,
+            };
+            if fault.cancelled {
+                return Ok(Ending::Abort(at + 1, fault));
+            }
+            if rejected(transaction.undo().await)?.is_err() {
+                // The handler ended the transaction itself, perhaps by committing it. Events that
+                // have not run must not stay acknowledged.
+                let unhandled = entries[at + 1..].iter().filter(&is_fresh).map(place).collect();
+                let _aborted = rejected(transaction.retract(unhandled).await)?;
+                return Ok(Ending::Abort(at + 1, fault));
+            }
+            // Only an event that shares its transaction has its waits for locks cut short.
+            let locked_out =
+                ran && !sql.dialect.has_one_writer() && started.elapsed() >= SHARED_LOCK_WAIT;
+            return Ok(Ending::Commit(at, (!locked_out).then_some(fault.failure)));
+        }
+        Ok(Ending::Commit(entries.len(), None))
+    }
+
+    /// Calls the handler, writes what it published, and says whether that took an idempotency key.
+    async fn step(
+        &mut self,
+        sql: &SqlStore,
+        transaction: &mut HandlerTransaction<'_>,
+        entries: Vec<&Entry>,
+    ) -> Result<Result<bool, Fault>> {
+        let connection = transaction.connection();
+        let pending = Arc::new(Pending::new(&connection));
+        let scope = Scope { connection: Some(connection), pending: Some(&pending) };
+        let answer = self.attempt(entries, scope).await;
+        let published = pending.close();
+        if let Err(fault) = answer {
+            return Ok(Err(fault));
+        }
+        Ok(rejected(published.write(sql, transaction.connection()).await)?.map_err(Fault::from))
+    }
+}
+
+/// Tells the database's refusal, which is the handler's failure, from an outage, which is not.
+fn rejected<T>(answer: Result<T>) -> Result<Result<T, Failure>> {
+    match answer {
+        Ok(value) => Ok(Ok(value)),
+        Err(Error::Storage(ref cause)) if answer.as_ref().is_err_and(is_rejection) => {
+            Ok(Err(format!("the handler's transaction was refused: {cause}").into()))
+        }
+        Err(outage) => Err(outage),
+    }
+}

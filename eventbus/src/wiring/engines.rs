@@ -1,0 +1,118 @@
+//! What `run` accepts as an engine.
+
+use std::sync::Arc;
+
+use crate::engine::memory::{Memory, MemoryStore};
+#[cfg(feature = "postgres")]
+use crate::engine::postgres::{self, Postgres};
+#[cfg(feature = "sqlite")]
+use crate::engine::sqlite::{self, Sqlite};
+use crate::engine::store::{Store, Tenancy};
+use crate::vocabulary::error::{Error, Result};
+
+/// Where events are kept: [`Memory`], a sqlx pool, a configured engine, or a URL (`memory:`,
+/// `sqlite://events.db`, `postgres://…`). It cannot be implemented outside this crate.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not an engine",
+    note = "pass `eventbus::Memory`, a sqlx 0.9 pool or a URL; a `PgPool` needs the feature `postgres`"
+)]
+pub trait Engine: Send {
+    #[doc(hidden)]
+    fn __choice(self) -> Choice;
+}
+
+/// An engine that has not been opened yet.
+pub struct Choice(pub(crate) Result<Kind>);
+
+pub(crate) enum Kind {
+    Memory,
+    #[cfg(feature = "sqlite")]
+    Sqlite(Sqlite),
+    #[cfg(feature = "sqlite")]
+    SqliteUrl(String),
+    #[cfg(feature = "postgres")]
+    Postgres(Postgres),
+    #[cfg(feature = "postgres")]
+    PostgresUrl(String),
+}
+
+impl Kind {
+    /// The name of the engine whose transactions handlers can share.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Memory => "memory",
+            #[cfg(feature = "sqlite")]
+            Self::Sqlite(_) | Self::SqliteUrl(_) => sqlite::NAME,
+            #[cfg(feature = "postgres")]
+            Self::Postgres(_) | Self::PostgresUrl(_) => postgres::NAME,
+        }
+    }
+
+    /// With `create`, a missing SQLite file is made.
+    #[cfg_attr(not(feature = "sqlite"), expect(unused_variables))]
+    pub async fn open(self, tenancy: Tenancy, create: bool) -> Result<Arc<dyn Store>> {
+        Ok(match self {
+            Self::Memory => Arc::new(MemoryStore::new(tenancy)),
+            #[cfg(feature = "sqlite")]
+            Self::Sqlite(engine) => Arc::new(engine.open(tenancy)),
+            #[cfg(feature = "sqlite")]
+            Self::SqliteUrl(url) => Arc::new(Sqlite::connect(&url, create).await?.open(tenancy)),
+            #[cfg(feature = "postgres")]
+            Self::Postgres(engine) => Arc::new(engine.open(tenancy)?),
+            #[cfg(feature = "postgres")]
+            Self::PostgresUrl(url) => Arc::new(Postgres::connect(&url).await?.open(tenancy)?),
+        })
+    }
+
+    /// No error repeats the URL, which may hold a password.
+    fn of_url(url: &str) -> Result<Self> {
+        let scheme = url.split_once(':').map(|(scheme, _)| scheme);
+        let feature = match scheme {
+            Some("memory") => return Ok(Self::Memory),
+            #[cfg(feature = "sqlite")]
+            Some("sqlite") => return Ok(Self::SqliteUrl(url.to_owned())),
+            #[cfg(feature = "postgres")]
+            Some("postgres" | "postgresql") => return Ok(Self::PostgresUrl(url.to_owned())),
+            #[cfg(not(feature = "postgres"))]
+            Some("postgresql") => Some("postgres"),
+            other => other.filter(|scheme| ["sqlite", "postgres"].contains(scheme)),
+        };
+        Err(Error::setup(feature.map_or_else(
+            || "the engine's URL must start with `memory:`, `sqlite:` or `postgres://`".to_owned(),
+            |feature| {
+                format!("this URL needs the feature `{feature}` of eventbus-outbox; turn it on")
+            },
+        )))
+    }
+}
+
+macro_rules! engines {
+    ($($(#[$condition:meta])* $type:ty => |$engine:pat_param| $kind:expr;)*) => {$(
+        $(#[$condition])*
+        impl Engine for $type {
+            fn __choice(self) -> Choice {
+                let $engine = self;
+                Choice($kind)
+            }
+        }
+    )*};
+}
+
+engines! {
+    Memory => |_| Ok(Kind::Memory);
+    &str => |url| Kind::of_url(url);
+    &String => |url| Kind::of_url(url);
+    String => |url| Kind::of_url(&url);
+    #[cfg(feature = "sqlite")]
+    Sqlite => |engine| Ok(Kind::Sqlite(engine));
+    #[cfg(feature = "sqlite")]
+    sqlx::SqlitePool => |pool| Ok(Kind::Sqlite(Sqlite::new(pool)));
+    #[cfg(feature = "sqlite")]
+    &sqlx::SqlitePool => |pool| Ok(Kind::Sqlite(Sqlite::new(pool.clone())));
+    #[cfg(feature = "postgres")]
+    Postgres => |engine| Ok(Kind::Postgres(engine));
+    #[cfg(feature = "postgres")]
+    sqlx::PgPool => |pool| Ok(Kind::Postgres(Postgres::new(pool)));
+    #[cfg(feature = "postgres")]
+    &sqlx::PgPool => |pool| Ok(Kind::Postgres(Postgres::new(pool.clone())));
+}

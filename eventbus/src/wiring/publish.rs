@@ -1,0 +1,102 @@
+//! A call to publish, before it is awaited.
+
+use std::fmt;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+use std::time::{Duration, SystemTime};
+
+use futures_util::future::BoxFuture;
+
+use crate::runtime::publishing::{Publisher, Request};
+use crate::vocabulary::envelope::{Envelope, EventId};
+use crate::vocabulary::error::Result;
+use crate::vocabulary::record::Due;
+
+/// Events that are about to be published. Set any options, then await it for their IDs.
+#[must_use = "nothing is published until this is awaited"]
+pub struct Publish<'a, Ids> {
+    publisher: &'a Publisher,
+    /// Until the first poll.
+    request: Option<Request<'a>>,
+    running: Option<BoxFuture<'a, Result<Vec<EventId>>>>,
+    ids: fn(Vec<EventId>) -> Ids,
+}
+
+impl<'a> Publish<'a, Vec<EventId>> {
+    pub(super) fn all(publisher: &'a Publisher, request: Request<'a>) -> Self {
+        Self { publisher, request: Some(request), running: None, ids: |ids| ids }
+    }
+}
+
+impl<'a> Publish<'a, EventId> {
+    /// The request must have one event.
+    pub(super) fn one(publisher: &'a Publisher, request: Request<'a>) -> Self {
+        Self { publisher, request: Some(request), running: None, ids: |mut ids| ids.swap_remove(0) }
+    }
+}
+
+impl<'a, Ids> Publish<'a, Ids> {
+    fn with(mut self, option: impl FnOnce(&mut Request<'a>)) -> Self {
+        self.request.as_mut().map(option);
+        self
+    }
+
+    /// The tenant that the events belong to.
+    pub fn tenant(self, tenant: impl Into<String>) -> Self {
+        self.with(|it| it.lineage.tenant = Some(tenant.into().into()))
+    }
+
+    /// What ties the events to one piece of work. Default: each event's own ID.
+    pub fn correlation_id(self, id: impl Into<String>) -> Self {
+        self.with(|it| it.lineage.correlation_id = Some(id.into().into()))
+    }
+
+    /// The ID of the event or request that caused them.
+    pub fn causation_id(self, id: impl Into<String>) -> Self {
+        self.with(|it| it.lineage.causation_id = Some(id.into().into()))
+    }
+
+    /// Takes the tenant and correlation ID of `cause`, and its ID as the causation ID.
+    pub fn caused_by(self, cause: &Envelope) -> Self {
+        self.with(|it| it.lineage = cause.bequest())
+    }
+
+    /// When the fact happened. Default: now.
+    pub fn occurred_at(self, time: impl Into<SystemTime>) -> Self {
+        self.with(|it| it.occurred_at = Some(time.into()))
+    }
+
+    /// Drops this call if another with the same event name, tenant and key came within the
+    /// [window](crate::Builder::idempotency_window), and yields that one's IDs.
+    pub fn idempotency_key(self, key: impl Into<String>) -> Self {
+        self.with(|it| it.idempotency_key = Some(key.into()))
+    }
+
+    /// Holds the events back for this long, by the store's clock.
+    pub fn delay(self, delay: Duration) -> Self {
+        self.with(|it| it.due = (!delay.is_zero()).then_some(Due::After(delay)))
+    }
+
+    /// Holds the events back until this time, by the store's clock.
+    pub fn at(self, time: impl Into<SystemTime>) -> Self {
+        self.with(|it| it.due = Some(Due::At(time.into())))
+    }
+}
+
+impl<Ids> Future for Publish<'_, Ids> {
+    type Output = Result<Ids>;
+
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<Ids>> {
+        if let Some(request) = self.request.take() {
+            self.running = Some(Box::pin(self.publisher.publish(request)));
+        }
+        let Some(running) = &mut self.running else { return Poll::Pending };
+        Poll::Ready(ready!(running.as_mut().poll(context)).map(self.ids))
+    }
+}
+
+impl<Ids> fmt::Debug for Publish<'_, Ids> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Publish").finish_non_exhaustive()
+    }
+}
