@@ -6,6 +6,7 @@ use std::time::{Duration, SystemTime};
 use async_trait::async_trait;
 use tokio::sync::Notify;
 
+use super::inspect::Inspect;
 use super::roster::{ConsumerKey, ConsumerState, Declaration};
 use crate::vocabulary::dead_letter::{DeadLetter, DeadLetterFilter};
 use crate::vocabulary::envelope::EventId;
@@ -35,7 +36,9 @@ impl Tenancy {
 
 /// An engine, opened for one node.
 #[async_trait]
-pub(crate) trait Store: Log + Roster + Deliveries + Control + Send + Sync + 'static {
+pub(crate) trait Store:
+    Log + Roster + Deliveries + Control + Inspect + Send + Sync + 'static
+{
     fn traits(&self) -> Traits;
 
     /// Makes sure that the store is in a format that this binary can use. Only with `may_migrate`

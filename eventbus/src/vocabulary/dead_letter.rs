@@ -95,6 +95,11 @@ impl Rank {
 pub struct DeadLetterFilter {
     pub(crate) consumer: Option<String>,
     pub(crate) reference: Option<String>,
+    pub(crate) cause: Option<String>,
+    pub(crate) error: Option<String>,
+    pub(crate) event_name: Option<String>,
+    pub(crate) since: Option<SystemTime>,
+    pub(crate) until: Option<SystemTime>,
     pub(crate) after: Option<Rank>,
 }
 
@@ -107,6 +112,31 @@ impl DeadLetterFilter {
     /// Only those of this consumer.
     pub fn consumer(self, id: impl Into<String>) -> Self {
         Self { consumer: Some(id.into()), ..self }
+    }
+
+    /// Only those of the groups with this [`cause`](crate::DeadLetterGroup::cause).
+    pub fn cause(self, cause: impl Into<String>) -> Self {
+        Self { cause: Some(cause.into()), ..self }
+    }
+
+    /// Only those whose last error contains exactly this text.
+    pub fn error(self, text: impl Into<String>) -> Self {
+        Self { error: Some(text.into()), ..self }
+    }
+
+    /// Only those of events with this name, version included.
+    pub fn event_name(self, name: impl Into<String>) -> Self {
+        Self { event_name: Some(name.into()), ..self }
+    }
+
+    /// Only those of events published at or after this time.
+    pub fn since(self, time: SystemTime) -> Self {
+        Self { since: Some(time), ..self }
+    }
+
+    /// Only those of events published at or before this time.
+    pub fn until(self, time: SystemTime) -> Self {
+        Self { until: Some(time), ..self }
     }
 
     /// Only those that are listed after `last`: the next page. `last` need not still exist.

@@ -1,5 +1,6 @@
 //! The words that every other layer speaks. Nothing here does I/O.
 
+pub(crate) mod cause;
 pub(crate) mod config;
 pub(crate) mod dead_letter;
 pub(crate) mod envelope;
@@ -7,6 +8,7 @@ pub(crate) mod error;
 pub(crate) mod event;
 pub(crate) mod failure;
 pub(crate) mod finite;
+pub(crate) mod inspection;
 pub(crate) mod limits;
 pub(crate) mod message;
 pub(crate) mod metadata;

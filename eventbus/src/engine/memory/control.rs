@@ -8,7 +8,7 @@ use super::rows::Rows;
 use super::{MemoryStore, State};
 use crate::engine::roster::{ConsumerKey, ConsumerState};
 use crate::engine::store::{Control, Seek};
-use crate::vocabulary::dead_letter::{DeadLetter, DeadLetterFilter, Rank};
+use crate::vocabulary::dead_letter::{DeadLetter, DeadLetterFilter};
 use crate::vocabulary::error::Result;
 use crate::vocabulary::progress::{Row, RowState};
 
@@ -78,23 +78,9 @@ impl Control for MemoryStore {
         limit: usize,
     ) -> Result<Vec<DeadLetter>> {
         let state = self.state.lock();
-        let mut found = Vec::new();
-        for (&lane, consumer) in &state.consumers {
-            let id = &consumer.declared.id;
-            for (_, reference, row) in consumer.rows.dead() {
-                let rank = Rank::of(lane, &row.record);
-                if filter.consumer.as_ref().is_none_or(|wanted| wanted == id)
-                    && filter.reference.as_ref().is_none_or(|wanted| wanted == reference)
-                    && filter.after < Some(rank)
-                {
-                    found.push((rank, id, reference, row));
-                }
-            }
-        }
-        found.sort_unstable_by_key(|(rank, ..)| *rank);
-        let letters = found.into_iter().take(limit).map(|(rank, id, reference, row)| {
-            let (record, history) = (row.record.clone(), row.history.clone());
-            DeadLetter::new(reference.to_owned(), id.clone(), rank.lane, record, history)
+        let letters = state.parked(filter).into_iter().take(limit).map(|it| {
+            let (record, history) = (it.row.record.clone(), it.row.history.clone());
+            DeadLetter::new(it.reference.into(), it.consumer.into(), it.rank.lane, record, history)
         });
         Ok(letters.collect())
     }

@@ -34,6 +34,10 @@ impl MemoryLog {
         self.pruned + self.records.len() as Position
     }
 
+    pub fn delayed_count(&self) -> usize {
+        self.delayed.len()
+    }
+
     pub fn first_since(&self, time: SystemTime) -> Option<Position> {
         self.records.iter().find(|record| record.published_at >= time).map(|it| it.position)
     }

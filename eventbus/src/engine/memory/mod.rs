@@ -4,6 +4,7 @@
 
 mod control;
 mod deliveries;
+mod inspect;
 mod log;
 mod roster;
 mod rows;

@@ -33,6 +33,11 @@ impl Rows {
         self.live.len()
     }
 
+    /// With when each is due, if it has a time.
+    pub fn live(&self) -> impl Iterator<Item = &(Row, Option<Instant>)> {
+        self.live.values()
+    }
+
     pub fn has_dead(&self) -> bool {
         !self.dead.is_empty()
     }

@@ -4,15 +4,15 @@ use async_trait::async_trait;
 
 use super::connection::{Row, only_row};
 use super::deliveries::given_places;
+use super::inspect::{choosing, query_with, sought};
 use super::registration::lock_log_bounds;
 use super::session::Session;
-use super::statement::{Query, Value};
+use super::statement::Query;
 use super::{SqlStore, codec, roster};
 use crate::engine::roster::ConsumerState;
 use crate::engine::store::{Control, Seek};
-use crate::vocabulary::dead_letter::{DeadLetter, DeadLetterFilter, Rank};
+use crate::vocabulary::dead_letter::{DeadLetter, DeadLetterFilter};
 use crate::vocabulary::error::Result;
-use crate::vocabulary::time;
 
 #[async_trait]
 impl Control for SqlStore {
@@ -67,17 +67,11 @@ impl Control for SqlStore {
         limit: usize,
     ) -> Result<Vec<DeadLetter>> {
         let query = if let Some(reference) = &filter.reference {
-            query!("statements/find_dead_letter").bind(reference.as_str())
+            query!("statements/find_dead_letter").bind(sought(Some(reference)))
         } else {
-            let before_all =
-                Rank { published_micros: time::EARLIEST_MICROS, position: -1, lane: 0 };
-            let after = filter.after.unwrap_or(before_all);
-            query!("statements/list_dead_letters")
-                .bind(filter.consumer.as_deref())
-                .bind(Value::Time(Some(after.published_micros)))
-                .bind(after.position)
-                .bind(after.lane)
-                .bind(limit)
+            let list =
+                query_with!("statements/choose_dead_letters", "statements/list_dead_letters");
+            choosing(list, filter).bind(limit)
         };
         Ok(self.reader().await?.finish_with_events(query, dead_letter).await?.0)
     }
@@ -100,7 +94,7 @@ impl SqlStore {
         deletes: bool,
     ) -> Result<usize> {
         let mut session = self.begin().await?;
-        let change = change.given_list("wanted", references.iter().copied());
+        let change = change.given_list("wanted", references.iter().map(|it| sought(Some(it))));
         let (mut consumers, mut places) = (Vec::new(), Vec::new());
         for mut row in session.fetch(change).await? {
             consumers.push(row.int()?);

@@ -10,6 +10,7 @@ use super::connection::{Row, only_row};
 use super::session::Session;
 use super::statement::{Query, Value};
 use crate::engine::store::{Deliveries, Heads, Lanes, Outstanding};
+use crate::vocabulary::cause::cause_of;
 use crate::vocabulary::error::Result;
 use crate::vocabulary::progress::{self, LaneId, Lease, LoadedRow, Progress, RowState, StrandId};
 use crate::vocabulary::record::Position;
@@ -93,7 +94,7 @@ impl Deliveries for SqlStore {
 }
 
 async fn write_rows(session: &mut Session<'_>, progress: &Progress) -> Result<()> {
-    const STATE_COLUMNS: [&str; 10] = [
+    const STATE_COLUMNS: [&str; 11] = [
         "lane",
         "strand",
         "position",
@@ -104,6 +105,7 @@ async fn write_rows(session: &mut Session<'_>, progress: &Progress) -> Result<()
         "running",
         "delay",
         "reference",
+        "cause",
     ];
     let columns = [&STATE_COLUMNS[..], &EVENT_COLUMNS[..]].concat();
     let put = query!("statements/put_rows").given(&columns, progress.rows.iter().map(row_values));
@@ -132,6 +134,7 @@ fn row_values(row: &progress::Row) -> impl Iterator<Item = Value<'_>> {
         (row.state == RowState::Running).into(),
         delay.into(),
         reference.into(),
+        reference.map(|_| cause_of(row.history.last_error().unwrap_or_default())).into(),
     ];
     state.into_iter().chain(codec::event_values(&row.record))
 }

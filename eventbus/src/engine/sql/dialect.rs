@@ -5,9 +5,11 @@
 //! | `eventbus.` | the quoted schema | the prefix `eventbus_` |
 //! | `statement_timestamp()` | | the clock, in microseconds |
 //! | `pg_postmaster_start_time()` | | `0` |
+//! | `strpos` | | `instr` |
 //! | a line that starts with `for ` | locks rows | nothing: one writer needs no row locks |
 //! | `{given}` | the query's own rows, as a table | the same |
 //! | `{event}` | the columns of an envelope and its payload | the same |
+//! | `{heading}` | those, with an empty payload | the same |
 
 use foldhash::HashMap;
 use parking_lot::RwLock;
@@ -35,6 +37,7 @@ impl Dialect {
                 "(cast(round(unixepoch('subsec') * 1000) as integer) * 1000)",
             ),
             ("pg_postmaster_start_time()", "0"),
+            ("strpos(", "instr("),
             ("eventbus.", "eventbus_"),
         ];
         let replacements = replacements.map(|(from, to)| (from, to.to_owned())).into();
@@ -58,7 +61,9 @@ impl Dialect {
     pub fn script(&self, template: &str) -> String {
         let locks_rows = |line: &&str| self.one_writer && line.starts_with("for ");
         let text: String = template.split_inclusive('\n').filter(|it| !locks_rows(it)).collect();
-        let text = text.replace("{event}", &EVENT_COLUMNS.join(", "));
+        let event = EVENT_COLUMNS.join(", ");
+        let text = text.replace("{heading}", &event.replace("payload", "''"));
+        let text = text.replace("{event}", &event);
         self.replacements.iter().fold(text, |text, (from, to)| text.replace(from, to))
     }
 

@@ -29,6 +29,7 @@ mod control;
 mod deliveries;
 pub(crate) mod dialect;
 pub(crate) mod handler_transaction;
+mod inspect;
 pub(crate) mod log;
 pub(crate) mod migrate;
 mod registration;

@@ -49,6 +49,9 @@ create table eventbus.log (
     tracestate text,
     payload text not null
 ) with (vacuum_truncate = false, autovacuum_vacuum_scale_factor = 0.05);
+-- On a prefix, since an entry that is too long for an index would stop the relay.
+create index on eventbus.log (substr(correlation_id, 1, 200), position)
+    where correlation_id is not null;
 
 create table eventbus.delayed (
     turn bigint generated always as identity,
@@ -131,6 +134,7 @@ create table eventbus.delivery (
     interrupted boolean not null,
     dead boolean not null,
     reference text,
+    cause text,
     last_error text,
     errors text not null,
     id text not null,
@@ -149,6 +153,7 @@ create index on eventbus.delivery (consumer, due_at, position) where due_at is n
 create index on eventbus.delivery (lane) where running;
 create index on eventbus.delivery (published_at, position, lane) where dead;
 create index on eventbus.delivery (consumer, lane) where dead;
+create index on eventbus.delivery (consumer, cause, published_at, position, lane) where dead;
 create unique index on eventbus.delivery (reference) where reference is not null;
 
 -- The first live row of each strand. Its subqueries are scalar so that no plan turns them into a

@@ -1,14 +1,14 @@
 insert into eventbus.delivery (
     consumer, lane, strand, position, published_at, attempts, errors, last_error,
-    running, interrupted, dead, reference, due_at, {event}
+    running, interrupted, dead, reference, cause, due_at, {event}
 )
 select
     (select owner.consumer from eventbus.lane as owner where owner.id = given.lane),
     lane, strand, position, published_at, attempts, errors, last_error,
-    running, false, reference is not null, reference, statement_timestamp() + delay, {event}
+    running, false, reference is not null, reference, cause, statement_timestamp() + delay, {event}
 from {given}
 where true
 on conflict (lane, position) do update set
     attempts = excluded.attempts, errors = excluded.errors, last_error = excluded.last_error,
     running = excluded.running, interrupted = false, dead = excluded.dead,
-    reference = excluded.reference, due_at = excluded.due_at
+    reference = excluded.reference, cause = excluded.cause, due_at = excluded.due_at

@@ -25,6 +25,8 @@ create table eventbus_log (
     depth integer not null,
     payload text not null
 ) strict;
+create index eventbus_log_by_correlation on eventbus_log (substr(correlation_id, 1, 200))
+    where correlation_id is not null;
 
 -- New positions count on from here, so none is reused after the log has been emptied.
 create view eventbus_head as
@@ -141,6 +143,7 @@ create table eventbus_delivery (
     dead boolean not null,
     reference text,
     attempts integer not null,
+    cause text,
     last_error text,
     errors text not null,
     published_at integer not null,
@@ -163,6 +166,8 @@ create index eventbus_delivery_by_due on eventbus_delivery (consumer, due_at, po
 create index eventbus_delivery_running on eventbus_delivery (lane) where running;
 create index eventbus_dead_by_age on eventbus_delivery (published_at, position, lane) where dead;
 create index eventbus_dead_by_consumer on eventbus_delivery (consumer, lane) where dead;
+create index eventbus_dead_by_cause on eventbus_delivery (consumer, cause, published_at, position, lane)
+    where dead;
 create unique index eventbus_dead_by_reference on eventbus_delivery (reference)
     where reference is not null;
 
