@@ -7,6 +7,7 @@ mod logs;
 #[cfg(feature = "postgres")]
 mod postgres;
 mod recorder;
+mod server;
 mod sqlite;
 mod waiting;
 
@@ -15,6 +16,7 @@ pub use self::logs::Logs;
 #[cfg(feature = "postgres")]
 pub use self::postgres::PostgresDatabase;
 pub use self::recorder::Recorder;
+pub use self::server::{Server, output_of};
 pub use self::sqlite::SqliteFile;
 pub use self::waiting::{Gate, PATIENCE, eventually, within};
 
