@@ -21,6 +21,9 @@ pub trait Message: Send + Sync + Sized + 'static {
     #[doc(hidden)]
     const ALWAYS_HAS_KEY: bool;
 
+    #[doc(hidden)]
+    const IS_RAW: bool = false;
+
     /// The event types that it stands for. None means that the consumer's pattern decides.
     #[doc(hidden)]
     fn __probes() -> Vec<&'static Probe>;
@@ -74,6 +77,7 @@ impl RawEvent {
 impl Message for RawEvent {
     // Raw events that have no key share one order.
     const ALWAYS_HAS_KEY: bool = true;
+    const IS_RAW: bool = true;
 
     fn __probes() -> Vec<&'static Probe> {
         Vec::new()
