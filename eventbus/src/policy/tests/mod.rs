@@ -97,6 +97,9 @@ fn lost_leases_and_crashes_lose_nothing() {
 #[test]
 fn an_event_that_kills_its_node_is_parked_and_its_neighbours_are_not() {
     check(50, |rng| failing(rng).with_one(rng, Nature::Kills));
+    check(200, |rng| {
+        Scenario::with_events(rng, 3).with_one(rng, Nature::Kills).with_upsets(rng, &[Outage])
+    });
     check(150, |rng| {
         let scenario = failing(rng).with_nodes(rng).with_one(rng, Nature::Kills);
         scenario.with_upsets(rng, &[Handover, Pause, Outage])
