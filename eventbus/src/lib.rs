@@ -1,20 +1,30 @@
 //! An event bus with a transactional outbox.
 //!
-//! Mark events with `#[event]` and handlers with `#[consumer]`, and [`run`] them all on an
+//! Mark events with [`#[event]`](macro@event) and handlers with
+//! [`#[consumer]`](macro@consumer), and [`run`] them all on an
 //! [`Engine`]. The [`Broker`] that it returns publishes events, alone or in your own transaction.
 //! The manual is the `docs` folder of the repository.
 
 #![warn(missing_docs)]
 
-#[doc(hidden)]
-#[path = "private.rs"]
-pub mod __private;
+mod bus;
 mod engine;
 mod policy;
+#[doc(hidden)]
+mod private;
 mod runtime;
 mod vocabulary;
 mod wiring;
 
+/// What the macros' expansions name. None of it is a promise to users.
+#[doc(hidden)]
+pub mod __private {
+    pub use crate::private::*;
+}
+
+pub use eventbus_macros::{consumer, event, events};
+
+pub use self::bus::{Bus, BusError, BusErrors};
 pub use self::engine::memory::Memory;
 #[cfg(feature = "postgres")]
 pub use self::engine::postgres::Postgres;

@@ -1,8 +1,11 @@
-//! What the macros' expansions name. None of it is a promise to users.
+//! What the macros' expansions name.
+
+mod support;
 
 use futures_util::future::BoxFuture;
 pub use inventory;
 
+pub use self::support::*;
 pub use crate::runtime::call::Call;
 pub use crate::runtime::definition::Need;
 pub use crate::vocabulary::event::{AnyValue, Storable, Upcast};
