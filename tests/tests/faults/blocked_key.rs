@@ -1,0 +1,53 @@
+//! A long queue behind one key.
+
+use eventbus_tests::support::{Child, PostgresDatabase};
+
+use crate::fixture::*;
+
+const BLOCKED: u32 = 100_000;
+const STAGES: u32 = 10;
+const PAYLOAD_BYTES: usize = 500;
+
+/// The most memory that the process has had, in bytes.
+fn peak_memory(child: &Child) -> usize {
+    let status = std::fs::read_to_string(format!("/proc/{}/status", child.id())).unwrap();
+    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"));
+    peak.unwrap().trim().parse::<usize>().unwrap() * 1024
+}
+
+#[tokio::test]
+async fn a_hundred_thousand_events_behind_one_key_cost_other_keys_no_work_and_the_node_no_memory() {
+    let database = PostgresDatabase::new().await;
+    let mut node = process(node_command(&database, ENDLESS, "keyed")).await;
+    let publisher = publisher(&database).await;
+    let behind = |number| Task { number, key: "0".into(), text: "x".repeat(PAYLOAD_BYTES) };
+    publisher.publish(task_to("fail", 0)).await.unwrap();
+
+    // A hundred other keys reach every lane, the blocked key's too.
+    let mut peaks = Vec::new();
+    for stage in 0..STAGES {
+        let count = BLOCKED / STAGES;
+        publisher
+            .publish_all((1..=count).map(|number| behind(stage * count + number)))
+            .await
+            .unwrap();
+        publisher.publish_all((1..=100).map(|number| task(BLOCKED + number))).await.unwrap();
+        let others = 100 * (stage as usize + 1);
+        node.stdout
+            .wait_until("the other keys", |lines| numbers(lines, "ended").len() >= others)
+            .await;
+        peaks.push(peak_memory(&node));
+    }
+    assert!(numbers(&node.stdout.all(), "ended").iter().all(|number| *number > BLOCKED));
+    let growth = peaks[peaks.len() - 1] - peaks[1];
+    assert!(growth < BLOCKED as usize * PAYLOAD_BYTES / 2, "the node's peak memory went {peaks:?}");
+
+    // Reading the queue once for each retry or each other event would come to many millions.
+    node.kill().await;
+    let read = index_entries_read(&database, "delivery").await;
+    assert!((1..i64::from(5 * BLOCKED)).contains(&read), "{read} entries of the queue were read");
+    let queued =
+        number(&database.pool().await, "select count(*) from eventbus.delivery where key = '0'")
+            .await;
+    assert!(queued > i64::from(BLOCKED - BLOCKED / STAGES), "{queued} events wait in the store");
+}
