@@ -1,0 +1,17 @@
+//! The PostgreSQL engine with several nodes, and under faults.
+
+mod backups;
+mod blocked_key;
+mod fixture;
+mod leases;
+mod outages;
+mod pooling;
+mod proxy;
+mod retention;
+mod round;
+mod schemas;
+mod sharing;
+#[cfg(feature = "dashboard")]
+mod shop;
+mod sql_publish;
+mod transactions;
