@@ -118,7 +118,7 @@ impl Runner {
             }
             HANDLING.with(|(_, depth)| depth.set(depth_below(deliveries)));
             let call = Call { node, deliveries, batched: config.batch.is_some(), scope };
-            consumer.telemetry.observe(deliveries, (consumer.definition.handler)(call)).await
+            consumer.telemetry.observe(deliveries, || (consumer.definition.handler)(call)).await
         };
         let call = AssertUnwindSafe(call).catch_unwind().map(|answer| {
             let panicked =

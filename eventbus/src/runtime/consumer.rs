@@ -40,7 +40,7 @@ impl Consumer {
             super::transactional::events_per_commit(node, &definition).unwrap_or(job_limit);
         Self {
             takes: definition.takes(),
-            telemetry: ConsumerTelemetry::new(&definition.id),
+            telemetry: node.telemetry.of_consumer(&definition.id),
             scheduler: Mutex::new(Scheduler::new(&definition.config, job_limit, super::now())),
             definition,
             work: Notify::new(),

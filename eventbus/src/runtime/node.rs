@@ -16,6 +16,7 @@ use super::definition::Definition;
 use super::feed::Feed;
 use super::lease::{self, LeaseClock};
 use super::stopping::{Crew, Shutdown};
+use super::telemetry::NodeTelemetry;
 use super::troubles::{Backoff, Concern, Troubles};
 use super::watcher::{self, Watch};
 use super::{keeper, maintenance, worker};
@@ -48,6 +49,7 @@ pub(crate) struct Node {
     pub(super) feed: Feed,
     pub(super) lease: LeaseClock,
     pub(super) troubles: Troubles,
+    pub(super) telemetry: NodeTelemetry,
     pub(super) shutdown: Shutdown,
     /// Shared by recorded attempts, and taken whole by one that must run alone.
     pub(super) care: tokio::sync::RwLock<()>,
@@ -83,6 +85,7 @@ impl Node {
             watch: Watch::default(),
             feed: Feed::default(),
             troubles: Troubles::default(),
+            telemetry: NodeTelemetry::start(),
             shutdown: Shutdown::default(),
             care: tokio::sync::RwLock::default(),
             progressed: Notify::new(),

@@ -8,7 +8,7 @@ use tracing::Instrument as _;
 use super::node::Node;
 #[cfg(sql)]
 use super::pending::Pending;
-use super::telemetry;
+use super::telemetry::Sending;
 #[cfg(sql)]
 use crate::engine::sql::{SqlStore, connection::Connection};
 use crate::vocabulary::envelope::{Envelope, EventId, Lineage};
@@ -95,11 +95,13 @@ impl Publisher {
         if !self.node.traits.durable && depth == 0 {
             self.node.check_not_stopping()?;
         }
-        let span = telemetry::publishing(&request.name, &mut request.lineage);
+        let sending = Sending::begin(&request.name, &mut request.lineage);
         // A delayed event is no part of the cascade that `settled` follows.
         request.lineage.depth = if request.due.is_some() { 0 } else { depth };
         let (name, connection) = (request.name.clone(), request.connection.take());
-        let publication = request.seal(self.limits(), self.node.settings.idempotency_window)?;
+        let publication = request.seal(self.limits(), self.node.settings.idempotency_window);
+        let publication = publication.inspect_err(|error| sending.failed(error))?;
+        sending.carries(&publication.records);
         let ids: Vec<_> = publication.records.iter().map(|it| it.envelope.id.clone()).collect();
         let stored = async {
             match connection {
@@ -109,10 +111,11 @@ impl Publisher {
                 _ => self.append(publication).await,
             }
         };
-        Ok(match stored.instrument(span).await? {
+        let stored = stored.instrument(sending.0.clone()).await;
+        Ok(match stored.inspect_err(|error| sending.failed(error))? {
             Some(Original { first_id, events }) => first_id.and_following(events),
             None => {
-                telemetry::published(&name, ids.len());
+                self.node.telemetry.published(&name, ids.len());
                 ids
             }
         })

@@ -142,6 +142,7 @@ impl Node {
         // Handlers may hold the broker, and so the node.
         let consumers = std::mem::take(&mut *self.consumers.lock());
         drop(consumers);
+        self.telemetry.stopped();
         saved
     }
 }

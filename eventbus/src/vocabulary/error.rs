@@ -107,4 +107,9 @@ impl DecodeError {
     pub(crate) fn new(name: &str, reason: impl ToString) -> Self {
         Self { name: name.to_owned(), reason: reason.to_string() }
     }
+
+    /// Whether an error's text includes that of one of these.
+    pub(crate) fn is_told_in(error: &str) -> bool {
+        error.contains("cannot decode `")
+    }
 }

@@ -1,0 +1,6 @@
+//! What someone on call relies on: traces, metrics and the command line.
+
+mod shop;
+#[macro_use]
+mod stores;
+mod telemetry;

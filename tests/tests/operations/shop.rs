@@ -1,0 +1,60 @@
+//! The application that the tests observe.
+
+use std::time::Duration;
+
+use eventbus::{Broker, Builder, Config, Delivery, Registration, RetryDelay, event};
+use eventbus_tests::support::{Recorder, within};
+use serde::{Deserialize, Serialize};
+
+#[event(name = "order.placed.v1", key = number)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct OrderPlaced {
+    pub number: u64,
+    pub note: String,
+}
+
+#[event(name = "order.billed.v1")]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct OrderBilled {
+    pub number: u64,
+}
+
+pub fn order(number: u64) -> OrderPlaced {
+    OrderPlaced { number, note: String::new() }
+}
+
+pub fn shop(consumers: impl IntoIterator<Item = Registration>) -> Builder {
+    let nothing_linked = eventbus::builder().only([""; 0]);
+    consumers.into_iter().fold(nothing_linked, Builder::subscribe)
+}
+
+pub fn two_attempts() -> Config {
+    Config::fifo().attempts(2).retry_delay(RetryDelay::fixed(Duration::from_millis(1)))
+}
+
+/// Notes the number of each order.
+pub fn recording(id: &str, numbers: &Recorder<u64>) -> Registration {
+    let numbers = numbers.clone();
+    Registration::new(id, Config::fifo(), move |order: Delivery<OrderPlaced>| {
+        numbers.record(order.number);
+        async {}
+    })
+}
+
+/// Fails at each order that has a note, with the note as its error.
+pub fn fussy(id: &str, config: Config) -> Registration {
+    Registration::new(id, config, |order: Delivery<OrderPlaced>| async move {
+        if order.note.is_empty() { Ok(()) } else { Err(order.note.clone()) }
+    })
+}
+
+/// Publishes an `OrderBilled` for each order.
+pub fn billing() -> Registration {
+    Registration::new("billing", Config::fifo(), |order: Delivery<OrderPlaced>| async move {
+        order.broker().publish(OrderBilled { number: order.number }).await.map(drop)
+    })
+}
+
+pub async fn settle(broker: &Broker) {
+    within("the broker to settle", broker.settled()).await.unwrap();
+}

@@ -1,0 +1,5 @@
+#[cfg(feature = "otel")]
+mod collector;
+mod metrics;
+#[cfg(feature = "otel")]
+mod traces;
