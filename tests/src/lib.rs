@@ -1,5 +1,10 @@
 //! What the test binaries share.
 
+<<<<<<< Updated upstream
 pub mod bank;
 pub mod node;
+=======
+#[cfg(doctest)]
+mod guides;
+>>>>>>> Stashed changes
 pub mod support;
