@@ -17,6 +17,8 @@ pub(super) struct Consumer {
     pub definition: Definition,
     pub takes: Selection,
     pub telemetry: ConsumerTelemetry,
+    /// The name under which its workers report trouble with the store.
+    pub transactions: String,
     /// Never held across an `await` or a call into users' code.
     pub scheduler: Mutex<Scheduler>,
     /// Wakes a worker.
@@ -41,6 +43,7 @@ impl Consumer {
         Self {
             takes: definition.takes(),
             telemetry: node.telemetry.of_consumer(&definition.id),
+            transactions: format!("the transactions of {}", definition.id),
             scheduler: Mutex::new(Scheduler::new(&definition.config, job_limit, super::now())),
             definition,
             work: Notify::new(),

@@ -58,14 +58,13 @@ impl Runner {
     pub(super) async fn run_in_transaction(&mut self, job: &Job) -> Outcome {
         let node = self.node.clone();
         let Some(sql) = node.store.sql() else { return Outcome::handled(0) };
-        let task = format!("the transactions of {}", self.consumer.definition.id);
         match self.transact(sql, job).await {
             Ok(outcome) => {
-                node.troubles.clear(Concern::Store, &task);
+                node.troubles.clear(Concern::Store, &self.consumer.transactions);
                 outcome
             }
             Err(error) => {
-                node.troubles.report(Concern::Store, &task, &error);
+                node.troubles.report(Concern::Store, &self.consumer.transactions, &error);
                 Outcome::handled(0)
             }
         }
@@ -73,7 +72,9 @@ impl Runner {
 
     async fn transact(&mut self, sql: &SqlStore, job: &Job) -> Result<Outcome> {
         let entries = &job.entries[..];
-        let Ok(session) = self.node.unless_stopping(sql.handler_session()).await else {
+        let Definition { id, config, .. } = &self.consumer.definition;
+        let session = sql.handler_session(id, config.workers);
+        let Ok(session) = self.node.unless_stopping(session).await else {
             return Ok(Outcome::handled(0));
         };
         let mut session = session?;

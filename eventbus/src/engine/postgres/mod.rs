@@ -87,23 +87,26 @@ impl Postgres {
 
     pub(crate) fn open(self, tenancy: Tenancy) -> Result<SqlStore> {
         const LONGEST_NAME: usize = 63;
-        if !(1..=LONGEST_NAME).contains(&self.schema.len()) || self.schema.contains('\0') {
+        let name = &self.schema;
+        if !(1..=LONGEST_NAME).contains(&name.len())
+            || name.contains('\0')
+            || name.starts_with("pg_")
+        {
             return Err(Error::setup(format!(
-                "the schema name {:?} must have 1 to {LONGEST_NAME} bytes and no NUL",
-                self.schema
+                "the schema name {name:?} must have 1 to {LONGEST_NAME} bytes, no NUL and no prefix `pg_`"
             )));
         }
         // A dead connection must fail rather than be replaced in silence: that is how the
         // runtime learns of an outage.
         let settings = self.pool.options().clone().min_connections(0).test_before_acquire(false);
         let settings = settings.acquire_timeout(Duration::from_secs(10));
-        let sibling = |connections| {
-            let options = (*self.pool.connect_options()).clone();
-            settings.clone().max_connections(connections).connect_lazy_with(options)
-        };
         let backend = PostgresBackend::new(&self, &tenancy, settings.clone());
-        let application = Pool::Postgres(self.pool.clone());
-        let pools = Pools::new(application, self.owns_pool, |size| Pool::Postgres(sibling(size)));
+        let application = self.pool.clone();
+        let sibling = move |connections| {
+            let options = (*application.connect_options()).clone();
+            Pool::Postgres(settings.clone().max_connections(connections).connect_lazy_with(options))
+        };
+        let pools = Pools::new(Pool::Postgres(self.pool.clone()), self.owns_pool, sibling);
         Ok(SqlStore::new(tenancy, self.dialect(), pools, backend, self.migrates))
     }
 

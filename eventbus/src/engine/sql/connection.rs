@@ -15,6 +15,7 @@ use crate::engine::sqlite;
 use crate::vocabulary::error::{Error, Result};
 use crate::vocabulary::time;
 
+#[derive(Clone)]
 pub(crate) enum Pool {
     #[cfg(feature = "postgres")]
     Postgres(sqlx::PgPool),
@@ -81,6 +82,12 @@ impl Pool {
             own.set_connect_options((*application.connect_options()).clone());
         }
         let _ = (self, application);
+    }
+
+    pub fn close_idle(&self) {
+        each_database!(Self, self, pool => {
+            std::iter::from_fn(|| pool.try_acquire()).for_each(|mut idle| idle.close_on_drop());
+        });
     }
 
     pub async fn close(&self) {

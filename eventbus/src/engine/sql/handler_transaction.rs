@@ -36,10 +36,15 @@ pub(crate) struct HandlerTransaction<'t> {
 }
 
 impl SqlStore {
-    pub async fn handler_session(&self) -> Result<HandlerSession<'_>> {
+    pub async fn handler_session(
+        &self,
+        consumer: &str,
+        workers: usize,
+    ) -> Result<HandlerSession<'_>> {
         static SERIAL: AtomicU64 = AtomicU64::new(0);
         let label = format!("{} {}.", self.tenancy.node, SERIAL.fetch_add(1, Relaxed));
-        Ok(HandlerSession { session: self.session(&self.pools.handlers, true).await?, label })
+        let pool = self.pools.of_handlers(consumer, workers);
+        Ok(HandlerSession { session: self.session(&pool, true).await?, label })
     }
 }
 

@@ -32,6 +32,7 @@ pub(crate) mod handler_transaction;
 mod inspect;
 pub(crate) mod log;
 pub(crate) mod migrate;
+mod pools;
 mod registration;
 mod roster;
 pub(crate) mod session;
@@ -40,9 +41,10 @@ pub(crate) mod statement;
 use async_trait::async_trait;
 use tokio::sync::Notify;
 
-use self::connection::{Connection, Pool};
+use self::connection::Connection;
 use self::dialect::Dialect;
 use self::log::Outgoing;
+pub(crate) use self::pools::Pools;
 use self::session::Session;
 use super::store::{Pulse, Store, Tenancy, Traits};
 use crate::vocabulary::error::Result;
@@ -104,34 +106,6 @@ pub(crate) struct SqlStore {
     wake: Notify,
 }
 
-/// The engine opens connections of its own, with the application's settings, so that neither
-/// handlers nor requests that use up the application's pool can starve it.
-pub(crate) struct Pools {
-    /// Only `publish` and `cancel` use it.
-    pub application: Pool,
-    /// The application's pool came from a URL, so no one else will close it.
-    pub owns_application: bool,
-    pub engine: Pool,
-    pub lease: Pool,
-    pub handlers: Pool,
-}
-
-impl Pools {
-    /// `sibling` makes a pool of at most so many connections, none of them opened yet.
-    pub fn new(application: Pool, owns_application: bool, sibling: impl Fn(u32) -> Pool) -> Self {
-        const ENGINE_CONNECTIONS: u32 = 3;
-        // Each worker of a transactional consumer takes one, and `workers` is what limits them.
-        const HANDLER_CONNECTIONS: u32 = 4096;
-        Self {
-            application,
-            owns_application,
-            engine: sibling(ENGINE_CONNECTIONS),
-            lease: sibling(1),
-            handlers: sibling(HANDLER_CONNECTIONS),
-        }
-    }
-}
-
 impl SqlStore {
     pub fn new(
         tenancy: Tenancy,
@@ -166,10 +140,7 @@ impl Store for SqlStore {
     }
 
     async fn close(&self) {
-        let Pools { application, owns_application, engine, lease, handlers } = &self.pools;
-        let own =
-            [engine, lease, handlers].into_iter().chain(owns_application.then_some(application));
-        futures_util::future::join_all(own.map(Pool::close)).await;
+        self.pools.close().await;
     }
 
     fn sql(&self) -> Option<&SqlStore> {

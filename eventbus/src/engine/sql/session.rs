@@ -26,6 +26,7 @@ pub(crate) struct Session<'s> {
     /// session closes it.
     pub(crate) tainted: bool,
     in_transaction: bool,
+    begun: Instant,
     _write_turn: Option<MutexGuard<'s, ()>>,
 }
 
@@ -37,7 +38,14 @@ impl SqlStore {
         };
         pool.follow(&self.pools.application);
         let pooled = pool.acquire().await?;
-        Ok(Session { store: self, pooled, tainted: false, in_transaction: false, _write_turn })
+        Ok(Session {
+            store: self,
+            pooled,
+            tainted: false,
+            in_transaction: false,
+            begun: Instant::now(),
+            _write_turn,
+        })
     }
 
     /// A transaction that may write.
@@ -184,6 +192,9 @@ impl Drop for Session<'_> {
     fn drop(&mut self) {
         if self.tainted {
             self.pooled.close_on_drop();
+            if self.begun.elapsed() >= ANSWER_WITHIN && !self.store.dialect.has_one_writer() {
+                self.store.pools.close_idle();
+            }
         }
     }
 }

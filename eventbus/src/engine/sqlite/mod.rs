@@ -66,7 +66,7 @@ impl Sqlite {
             (*self.pool.connect_options()).clone().busy_timeout(Duration::from_millis(20));
         let settings = self.pool.options().clone().min_connections(0).test_before_acquire(false);
         let settings = settings.acquire_timeout(Duration::from_secs(30));
-        let sibling = |connections| {
+        let sibling = move |connections| {
             Pool::Sqlite(
                 settings.clone().max_connections(connections).connect_lazy_with(options.clone()),
             )

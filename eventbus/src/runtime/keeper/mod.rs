@@ -136,6 +136,10 @@ impl Keeper {
 
     async fn rest(&mut self) {
         let (patience, load_at) = self.consumer.feed(|it| (it.patience(), it.load_at()));
+        if patience.is_none() {
+            // The work that met the trouble is gone, so no worker will find out that it is over.
+            self.node.troubles.clear(Concern::Store, &self.consumer.transactions);
+        }
         let alarms = [patience.map(|wait| now() + wait), load_at, self.claim_again_at];
         let alarm = async {
             match alarms.into_iter().flatten().min() {
