@@ -109,7 +109,7 @@ begin
         values (due_at, event_id, name, key, occurred_at, tenant, correlation_id, causation_id, 0, payload);
     end if;
     -- Commits that notify wait for each other, so only one open transaction at a time does.
-    if pg_try_advisory_xact_lock('eventbus.outbox'::regclass::oid::int, 2) then
+    if pg_try_advisory_xact_lock(pg_typeof(null::eventbus.outbox)::oid::int, 2) then
         perform pg_notify({channel}, '');
     end if;
     return event_id;

@@ -14,7 +14,8 @@ set plan_cache_mode = force_generic_plan
 as $$
 declare
     chunk_bytes constant bigint := 32 * 1024 * 1024;
-    outbox_id constant oid := 'eventbus.outbox'::regclass;
+    -- Its row type's, since a cast to regclass cannot read the escapes in the schema's name.
+    outbox_id constant oid := pg_typeof(null::eventbus.outbox);
     released bigint := 0;
     places tid[];
     moved_through bigint;
