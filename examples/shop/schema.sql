@@ -2,12 +2,12 @@
 select pg_advisory_xact_lock(1);
 set local client_min_messages = warning;
 
-create table if not exists shop_order (
+create table if not exists public.shop_order (
     id bigint primary key,
     cents bigint not null,
     paid boolean not null default false
 );
-create table if not exists shop_invoice (
+create table if not exists public.shop_invoice (
     number bigint generated always as identity primary key,
     order_id bigint not null references shop_order,
     cents bigint not null

@@ -19,7 +19,7 @@ fn peak_memory(child: &Child) -> usize {
 async fn a_hundred_thousand_events_behind_one_key_cost_other_keys_no_work_and_the_node_no_memory() {
     let database = PostgresDatabase::new().await;
     let mut node = process(node_command(&database, ENDLESS, "keyed")).await;
-    let publisher = publisher(&database).await;
+    let (pool, publisher) = (database.pool().await, publisher(&database).await);
     let behind = |number| Task { number, key: "0".into(), text: "x".repeat(PAYLOAD_BYTES) };
     publisher.publish(task_to("fail", 0)).await.unwrap();
 
@@ -37,6 +37,10 @@ async fn a_hundred_thousand_events_behind_one_key_cost_other_keys_no_work_and_th
             .wait_until("the other keys", |lines| numbers(lines, "ended").len() >= others)
             .await;
         peaks.push(peak_memory(&node));
+        // The planner has to cope both without statistics and with those of one huge strand.
+        if stage == STAGES / 2 {
+            execute(&pool, "analyze eventbus.delivery").await;
+        }
     }
     assert!(numbers(&node.stdout.all(), "ended").iter().all(|number| *number > BLOCKED));
     let growth = peaks[peaks.len() - 1] - peaks[1];

@@ -33,10 +33,9 @@ async fn a_payment_made_before_any_worker_has_run_gets_its_invoice_and_receipt()
 
     let worker = shop(&["worker"]);
     worker.stdout.wait_for_line("receipt for order 1,").await;
-    eventually("an invoice", async || {
-        request(address, "GET /orders/1").await == "200 paid, invoice 1"
-    })
-    .await;
+    let show = async || request(address, "GET /orders/1").await;
+    eventually("an invoice", async || show().await != "200 paid, no invoice yet").await;
+    assert_eq!(show().await, "200 paid, invoice 1");
     for mut process in [web, worker] {
         process.signal("TERM").await;
         assert!(process.wait().await.success());

@@ -6,6 +6,7 @@
 //! | `statement_timestamp()` | | the clock, in microseconds |
 //! | `pg_postmaster_start_time()` | | `0` |
 //! | `strpos` | | `instr` |
+//! | `lane + 0 =` | picks the index of strands | `lane =` |
 //! | a line that starts with `for ` | locks rows | nothing: one writer needs no row locks |
 //! | `{given}` | the query's own rows, as a table | the same |
 //! | `{event}` | the columns of an envelope and its payload | the same |
@@ -38,6 +39,7 @@ impl Dialect {
             ),
             ("pg_postmaster_start_time()", "0"),
             ("strpos(", "instr("),
+            ("lane + 0 =", "lane ="),
             ("eventbus.", "eventbus_"),
         ];
         let replacements = replacements.map(|(from, to)| (from, to.to_owned())).into();

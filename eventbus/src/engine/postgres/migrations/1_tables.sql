@@ -148,7 +148,9 @@ create table eventbus.delivery (
     payload text not null,
     primary key (lane, position)
 );
-create index on eventbus.delivery (lane, strand, dead, position);
+-- Look-ups by strand say `lane + 0`, which only this index can serve. When one strand has nearly all
+-- the rows, the planner would take the primary key, and read that queue for every other strand.
+create index on eventbus.delivery ((lane + 0), strand, dead, position);
 create index on eventbus.delivery (consumer, due_at, position) where due_at is not null;
 create index on eventbus.delivery (lane) where running;
 create index on eventbus.delivery (published_at, position, lane) where dead;
@@ -161,12 +163,12 @@ create unique index on eventbus.delivery (reference) where reference is not null
 create view eventbus.strand_head as
 select head.*, coalesce(head.position > (
     select min(parked.position) from eventbus.delivery as parked
-    where parked.lane = head.lane and parked.strand = head.strand and parked.dead = true
+    where parked.lane + 0 = head.lane and parked.strand = head.strand and parked.dead = true
 ), false) as behind_dead_letter
 from eventbus.delivery as head
 where head.due_at is not null and head.position = (
     select min(live.position) from eventbus.delivery as live
-    where live.lane = head.lane and live.strand = head.strand and live.dead = false
+    where live.lane + 0 = head.lane and live.strand = head.strand and live.dead = false
 );
 
 create table eventbus.acknowledgement (

@@ -1,5 +1,5 @@
 select lane, strand from {given}
 where exists (select 1 from eventbus.delivery as live
-              where live.lane = given.lane and live.strand = given.strand and live.dead = false)
+              where live.lane + 0 = given.lane and live.strand = given.strand and live.dead = false)
     or $1 and exists (select 1 from eventbus.delivery as held
-                      where held.lane = given.lane and held.strand = given.strand and held.dead = true)
+                      where held.lane + 0 = given.lane and held.strand = given.strand and held.dead = true)
