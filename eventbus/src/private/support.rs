@@ -148,7 +148,17 @@ pub struct Takes<M> {
     pub register: fn(&'static str, Config, &[Need], Adapter) -> Registration,
 }
 
-pub const fn takes<M: Message>() -> Takes<M> {
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not an event",
+    label = "a handler's first parameter is its event",
+    note = "put `#[event(name = \"thing.happened.v1\")]` on its definition, or take the event first"
+)]
+pub trait FirstParameter: Message {}
+
+#[diagnostic::do_not_recommend]
+impl<M: Message> FirstParameter for M {}
+
+pub const fn takes<M: FirstParameter>() -> Takes<M> {
     Takes {
         has_key: M::ALWAYS_HAS_KEY,
         is_raw: M::IS_RAW,

@@ -1,0 +1,4 @@
+#[eventbus::consumer]
+async fn audit(_: &eventbus::RawEvent) {}
+
+fn main() {}

@@ -1,0 +1,4 @@
+#[eventbus::events]
+enum Order {}
+
+fn main() {}

@@ -1,0 +1,7 @@
+#[derive(serde::Serialize, serde::Deserialize)]
+struct Paid;
+
+#[eventbus::consumer]
+async fn bill(_: &Paid) {}
+
+fn main() {}

@@ -1,0 +1,4 @@
+#[eventbus::consumer]
+async fn bill(_: &eventbus::Metadata) {}
+
+fn main() {}

@@ -1,0 +1,4 @@
+#[eventbus::consumer]
+struct Billing;
+
+fn main() {}

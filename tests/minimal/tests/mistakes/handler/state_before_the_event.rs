@@ -1,0 +1,8 @@
+#[eventbus::event(name = "order.paid.v1")]
+#[derive(serde::Serialize, serde::Deserialize)]
+struct Paid;
+
+#[eventbus::consumer]
+async fn bill(_: eventbus::State<u32>, _: &Paid) {}
+
+fn main() {}

@@ -1,0 +1,10 @@
+#[eventbus::event(name = "order.paid.v1")]
+#[derive(serde::Serialize, serde::Deserialize)]
+struct Paid;
+
+#[eventbus::consumer]
+async fn bill(_: &Paid, _: &mut Connection, _: &mut Connection) {}
+
+struct Connection;
+
+fn main() {}
