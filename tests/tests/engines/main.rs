@@ -24,7 +24,28 @@ macro_rules! engines {
     };
 }
 
+mod batches;
+mod control;
+mod dead_letters;
+mod delays;
 mod delivery;
+mod deployments;
+mod effect_events;
+mod effects;
+mod envelopes;
+mod holding;
+mod idempotency;
+mod interruptions;
+mod limits;
+mod messages;
+mod migrations;
+mod nodes;
 mod ordering;
+mod payloads;
+mod processes;
+mod restarts;
+mod retention;
 mod retries;
+mod settling;
+mod stopping;
 mod transactions;

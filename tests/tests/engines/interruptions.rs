@@ -1,0 +1,125 @@
+//! Futures that are dropped half-way, and a SQLite file that others keep locked.
+
+use std::task::Poll;
+
+use eventbus::Sqlite;
+use sqlx::sqlite::{SqliteConnectOptions, SqlitePoolOptions};
+
+use crate::fixture::*;
+
+/// The future's output, or `None` if it was dropped on having to wait for the `nth` time.
+async fn dropped_at<T>(nth: u32, future: impl Future<Output = T>) -> Option<T> {
+    let (mut future, mut waits) = (Box::pin(future), 0);
+    std::future::poll_fn(move |context| match future.as_mut().poll(context) {
+        Poll::Ready(output) => Poll::Ready(Some(output)),
+        Poll::Pending if waits == nth => Poll::Ready(None),
+        Poll::Pending => {
+            waits += 1;
+            Poll::Pending
+        }
+    })
+    .await
+}
+
+/// Writes through the pool's only connection and reads through another, which an open transaction
+/// would prevent.
+async fn assert_no_open_transaction(rig: &Rig, pool_of_one: &Database, n: u32) {
+    pool_of_one.execute(&format!("insert into probe values ({n})")).await;
+    assert_eq!(rig.database().numbers("select max(n) from probe").await, [n]);
+}
+
+#[apply(durable)]
+async fn a_publish_that_is_dropped_at_any_point_stores_all_or_nothing(rig: &Rig) {
+    let (spy, database) = (Spy::new(), Database::at(&rig.site.url, 1));
+    database.execute("create table probe (n bigint)").await;
+    let builder = rig.builder([spy.on_ticks("spy", Config::fifo())]);
+    let broker = rig.try_run_on(builder, Some(&database), true).await.unwrap();
+    let (mut calls, mut must_arrive) = (0, Vec::new());
+    for (in_transaction, keyed) in [(false, false), (false, true), (true, false), (true, true)] {
+        for nth in 0.. {
+            calls += 1;
+            let events = || ticks(calls * 3..calls * 3 + 3);
+            let mut transaction = if in_transaction { Some(database.begin().await) } else { None };
+            let mut sql = transaction.as_mut().map(|transaction| transaction.sql());
+            let publish = match &mut sql {
+                Some(sql) => sql.publish_all(&broker, events()),
+                None => broker.publish_all(events()),
+            };
+            let publish = if keyed { publish.idempotency_key(calls.to_string()) } else { publish };
+            let finished = dropped_at(nth, publish).await.map(Result::unwrap).is_some();
+            if let Some(transaction) = transaction {
+                transaction.commit().await;
+            }
+            assert_no_open_transaction(rig, &database, calls).await;
+            if keyed {
+                broker.publish_all(events()).idempotency_key(calls.to_string()).await.unwrap();
+            }
+            must_arrive.extend((keyed || finished).then_some(calls));
+            if finished {
+                break;
+            }
+        }
+    }
+    broker.settled().await.unwrap();
+    for call in 1..=calls {
+        let arrived = spy.calls().iter().filter(|n| *n / 3 == call).count();
+        assert!(arrived == 3 || arrived == 0 && !must_arrive.contains(&call), "{call}: {arrived}");
+    }
+}
+
+#[apply(sql)]
+async fn a_run_that_is_dropped_at_any_point_leaves_nothing_in_the_way(rig: &Rig) {
+    let (dropped, spy, database) = (Spy::new(), Spy::new(), Database::at(&rig.site.url, 1));
+    database.execute("create table probe (n bigint)").await;
+    // A lease that outlasts the test, which would hang on a member that was left behind.
+    let builder = |spy: &Spy| rig.builder([spy.on_ticks("spy", Config::keyed())]).lease(FOREVER);
+    for nth in 0.. {
+        let run = rig.try_run_on(builder(&dropped), Some(&database), true);
+        if let Some(started) = dropped_at(nth, run).await {
+            started.unwrap().stop().await.unwrap();
+            break;
+        }
+        assert_no_open_transaction(rig, &database, nth).await;
+    }
+    let broker = rig.run(builder(&spy)).await;
+    broker.publish_all(ticks(0..100)).await.unwrap();
+    broker.settled().await.unwrap();
+    assert_eq!((sorted(spy.calls()), dropped.calls()), (numbers(0..100), vec![]));
+}
+
+#[apply(sqlite_only)]
+async fn a_lock_past_the_busy_timeout_spends_no_attempt(rig: &Rig) {
+    rig.expect_outage();
+    let (ledger, spy, echoes) = (Ledger::create(rig.database()).await, Spy::new(), Spy::new());
+    let (gate, handling) = (spy.block(0), spy.clone());
+    let echoing = move |tick: Delivery<Tick>| {
+        let handled = handling.clone().handle(tick.n, tick.metadata().attempt());
+        async move {
+            handled.await?;
+            tick.broker().publish(Echo::of(tick.n)).await?;
+            Ok::<_, Failure>(())
+        }
+    };
+    let once = Config::fifo().attempts(1);
+    let builder = rig.builder([
+        Registration::new("echoing", once.clone(), echoing),
+        echoes.on_echoes("echoes", once.clone()),
+        ledger.booking("booking", once, &Spy::new()),
+    ]);
+    let file: SqliteConnectOptions = rig.site.url.parse().unwrap();
+    let impatient = SqlitePoolOptions::new().connect_lazy_with(file.busy_timeout(Duration::ZERO));
+    let broker = builder.run(Sqlite::new(impatient)).await.unwrap();
+    let mut transaction = rig.database().begin().await;
+    transaction.sql().publish_all(&broker, ticks(0..3)).await.unwrap();
+    transaction.commit().await;
+    spy.begun.wait_for(1).await;
+
+    let other_writer = rig.database().begin().await;
+    gate.open();
+    rig.logs.wait_for_line("database is locked").await;
+    other_writer.commit().await;
+    broker.settled().await.unwrap();
+    assert!(parked(&broker).await.is_empty());
+    assert_eq!((sorted(echoes.calls()), ledger.take().await), (vec![0, 1, 2], vec![0, 1, 2]));
+    broker.stop().await.unwrap();
+}

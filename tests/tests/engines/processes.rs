@@ -1,0 +1,149 @@
+//! Real processes on one store, some of which die.
+
+use eventbus_tests::support::Child;
+
+use crate::fixture::*;
+
+/// Short, so that the dead are soon replaced.
+const LEASE: Duration = Duration::from_secs(1);
+
+/// The numbers that a child has printed after `word`.
+fn reported(child: &Child, word: &str) -> Vec<u32> {
+    let lines = child.stdout.all();
+    lines.iter().filter_map(|line| line.strip_prefix(word)?.trim().parse().ok()).collect()
+}
+
+async fn register_and_publish(rig: &Rig, consumer: Registration, events: Vec<Tick>) -> Broker {
+    let publisher = rig.run(rig.builder([consumer]).publish_only()).await;
+    publisher.publish_all(events).await.unwrap();
+    publisher
+}
+
+async fn with_a_killer_event(rig: &Rig, config: Config) {
+    const KILLER: u32 = 5;
+    let handler = async |tick: Delivery<Tick>| {
+        println!("called {}", tick.n);
+        if tick.n == KILLER {
+            std::process::abort();
+        }
+    };
+    let consumer = Registration::new("fragile", hasty(config).attempts(2), handler);
+    if rig.role.is_some() {
+        return rig.run(rig.builder([consumer]).lease(LEASE)).await.settled().await.unwrap();
+    }
+    let publisher = register_and_publish(rig, consumer, ticks(0..12)).await;
+    let mut calls = Vec::new();
+    for deaths in 0.. {
+        assert!(deaths <= 3, "its budget plus one is spent: {calls:?}");
+        let mut child = rig.spawn("worker");
+        let survived = child.wait().await.success();
+        calls.extend(reported(&child, "called"));
+        if survived {
+            break;
+        }
+    }
+    assert_eq!(parked(&publisher).await, [KILLER]);
+    assert_mentions(&publisher.find_exhausted(1).await.unwrap()[0].last_error, &["process died"]);
+    assert!((0..12).all(|n| calls.contains(&n)), "{calls:?}");
+}
+
+#[apply(durable)]
+async fn an_event_that_aborts_its_process_is_parked_and_the_queue_goes_on(rig: &Rig) {
+    with_a_killer_event(rig, Config::fifo()).await;
+}
+
+#[apply(durable)]
+async fn an_event_that_aborts_its_process_is_parked_and_its_neighbours_are_not(rig: &Rig) {
+    with_a_killer_event(rig, Config::unordered()).await;
+}
+
+#[apply(durable)]
+async fn a_kill_loses_no_committed_event_and_delivers_no_other(rig: &Rig) {
+    let spy = Spy::new();
+    let builder = rig.builder([spy.on_ticks("spy", Config::fifo().attempts(1))]).lease(LEASE);
+    if rig.role.is_some() {
+        spy.block(0);
+        let broker = rig.run(builder).await;
+        broker.publish_all(ticks(0..3)).await.unwrap();
+        spy.begun.wait_for(1).await;
+        let mut transaction = rig.database().begin().await;
+        transaction.sql().publish(&broker, tick(99)).await.unwrap();
+        println!("ready");
+        return std::future::pending().await;
+    }
+    let mut child = rig.spawn("victim");
+    child.stdout.wait_for_line("ready").await;
+    child.kill().await;
+    rig.start([spy.on_ticks("spy", Config::fifo().attempts(1))]).await.settled().await.unwrap();
+    assert_eq!(spy.calls(), [0, 1, 2]);
+}
+
+#[apply(durable)]
+async fn kills_neither_lose_nor_repeat_a_transactional_handlers_writes(rig: &Rig) {
+    let (ledger, spy) = (Ledger(rig.database().clone()), Spy::new());
+    let consumer = || ledger.booking("booking", Config::keyed(), &spy);
+    if rig.role.is_some() {
+        rig.run(rig.builder([consumer()]).lease(LEASE)).await;
+        spy.handled.wait_for(25).await;
+        std::process::abort();
+    }
+    Ledger::create(rig.database()).await;
+    register_and_publish(rig, consumer(), (0..90).map(|n| keyed(n % 6, n)).collect()).await;
+    for _ in 0..2 {
+        let mut child = rig.spawn("victim");
+        let all_are_booked = eventually("the last booking", async || {
+            rig.database().numbers("select count(*) from ledger").await[0] >= 90
+        });
+        tokio::select! {
+            status = child.wait() => assert_eq!(status.code(), None),
+            () = all_are_booked => {}
+        }
+    }
+    rig.start([consumer()]).await.settled().await.unwrap();
+    let booked = ledger.take().await;
+    assert_eq!(sorted(booked.clone()), numbers(0..90));
+    assert!((0..6).all(|key| booked.iter().filter(|n| *n % 6 == key).is_sorted()), "{booked:?}");
+}
+
+#[apply(durable)]
+async fn two_processes_publish_and_book_side_by_side(rig: &Rig) {
+    let ledger = Ledger(rig.database().clone());
+    let consumer = || ledger.booking("booking", Config::keyed(), &Spy::new());
+    let work = async |first: u32| {
+        let broker = rig.start([consumer()]).await;
+        for n in first..first + 40 {
+            let mut transaction = rig.database().begin().await;
+            transaction.sql().publish(&broker, keyed(n % 4 + first, n)).await.unwrap();
+            transaction.commit().await;
+        }
+        broker.settled().await.unwrap();
+    };
+    if let Some(role) = &rig.role {
+        return work(role.parse().unwrap()).await;
+    }
+    Ledger::create(rig.database()).await;
+    for mut child in ["0", "40"].map(|first| rig.spawn(first)) {
+        assert!(child.wait().await.success());
+    }
+    let booked = ledger.take().await;
+    assert_eq!(sorted(booked.clone()), numbers(0..80));
+    let key = |n: &u32| (n / 40, n % 4);
+    assert!(booked.iter().all(|a| booked.iter().filter(|b| key(a) == key(b)).is_sorted()));
+}
+
+#[apply(durable)]
+async fn ten_processes_start_at_once_on_an_empty_database(rig: &Rig) {
+    let handler = async |tick: Delivery<Tick>| println!("handled {}", tick.n);
+    if let Some(role) = &rig.role {
+        let broker = rig.start([Registration::new("shared", Config::keyed(), handler)]).await;
+        broker.publish(tick(role.parse().unwrap())).await.unwrap();
+        return broker.settled().await.unwrap();
+    }
+    let children: Vec<_> = (0..10).map(|n| rig.spawn(&n.to_string())).collect();
+    let mut handled = Vec::new();
+    for mut child in children {
+        assert!(child.wait().await.success());
+        handled.extend(reported(&child, "handled"));
+    }
+    assert_eq!(sorted(handled), numbers(0..10));
+}

@@ -1,0 +1,70 @@
+//! What `settled` waits for, and what it does not.
+
+use crate::fixture::*;
+
+/// Answers tick `n` with tick `n - 1`, down to 0.
+fn counting_down(spy: &Spy, outer: Recorder<Broker>) -> Registration {
+    let spy = spy.clone();
+    Registration::new("countdown", hasty(Config::unordered()), move |it: Delivery<Tick>| {
+        let (spy, outer) = (spy.clone(), outer.all().pop());
+        async move {
+            spy.handle(it.n, it.metadata().attempt()).await?;
+            if it.n > 0 {
+                outer.unwrap_or_else(|| it.broker()).publish(tick(it.n - 1)).await?;
+            }
+            Ok::<_, Failure>(())
+        }
+    })
+}
+
+#[apply(any_engine)]
+async fn settled_follows_a_cascade_through_retries_whichever_broker_it_uses(rig: &Rig) {
+    let (spy, outer) = (Spy::new(), Recorder::new());
+    let broker = rig.start([counting_down(&spy, outer.clone())]).await;
+    for _ in ["the handler's own", "the application's"] {
+        spy.fail(3, 2);
+        broker.publish(tick(8)).await.unwrap();
+        broker.settled().await.unwrap();
+        assert_eq!(spy.handled.take(), numbers((0..=8).rev()));
+        outer.record(broker.clone());
+    }
+}
+
+#[apply(any_engine)]
+async fn settled_returns_although_others_keep_publishing(rig: &Rig) {
+    let spy = Spy::new();
+    let broker = rig.start([counting_down(&spy, Recorder::new())]).await;
+    broker.publish(tick(4)).await.unwrap();
+    let traffic = async {
+        loop {
+            broker.publish(tick(1)).await.unwrap();
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+    };
+    tokio::select! {
+        settled = broker.settled() => settled.unwrap(),
+        () = traffic => {}
+    }
+    assert!(spy.handled.all().contains(&2));
+}
+
+#[apply(any_engine)]
+async fn settled_refuses_to_wait_for_the_handler_that_calls_it(rig: &Rig) {
+    let handler = async |tick: Delivery<Tick>| tick.broker().settled().await;
+    let broker = rig.start([Registration::new("vain", Config::fifo().attempts(1), handler)]).await;
+    broker.publish(tick(0)).await.unwrap();
+    broker.settled().await.unwrap();
+    assert_mentions(&broker.find_exhausted(1).await.unwrap()[0].last_error, &["from outside"]);
+}
+
+#[apply(durable)]
+async fn settled_ignores_consumers_that_this_node_does_not_run(rig: &Rig) {
+    let (absent, present) = (Spy::new(), Spy::new());
+    let publisher = rig.run(rig.builder([absent.on_ticks("absent", Config::fifo())]).publish_only());
+    let publisher = publisher.await;
+    let broker = rig.start([present.on_ticks("present", Config::fifo())]).await;
+    publisher.publish(tick(1)).await.unwrap();
+    publisher.settled().await.unwrap();
+    broker.settled().await.unwrap();
+    assert_eq!((absent.calls(), present.calls()), (vec![], vec![1]));
+}
