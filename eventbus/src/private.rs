@@ -1,5 +1,7 @@
 //! What the macros' expansions name.
 
+#[cfg(feature = "cli")]
+pub mod cli;
 mod support;
 
 use futures_util::future::BoxFuture;

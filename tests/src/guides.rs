@@ -21,3 +21,4 @@ guide!(events_attribute, "eventbus-macros/src/docs/events.md");
 guide!(consumers, "docs/consumers.md");
 guide!(limits, "docs/limits.md");
 guide!(publishing, "docs/publishing.md");
+guide!(telemetry, "docs/telemetry.md", "otel");

@@ -17,7 +17,7 @@ use crate::vocabulary::progress::LaneId;
 use crate::vocabulary::record::{Position, Record};
 
 /// The positions `after + 1 ..= through`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Span {
     pub after: Position,
     pub through: Position,
@@ -25,7 +25,7 @@ pub(crate) struct Span {
 
 impl Span {
     pub fn len(self) -> u64 {
-        u64::try_from(self.through - self.after).unwrap_or(0)
+        u64::try_from(self.through.saturating_sub(self.after)).unwrap_or(0)
     }
 
     pub fn is_empty(self) -> bool {

@@ -1,7 +1,7 @@
 //! The node's one poller: it relays, follows the head of the log, and tells consumers of changes.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, Ordering::SeqCst};
 use std::time::Duration;
 
 use tokio::sync::{Notify, watch};
@@ -28,6 +28,8 @@ const SURVEY_EVERY: Duration = Duration::from_secs(60);
 pub(super) struct Watch {
     /// Consumers have been told of every registration that came before the event at this position.
     pub head: watch::Sender<Position>,
+    /// The store's, at the last poll.
+    pub revision: AtomicI64,
     pub nodes_expired: Notify,
     survey_wanted: AtomicBool,
     /// Someone waits for a poll.
@@ -154,6 +156,7 @@ impl Watcher<'_> {
             self.survey(&pulse).await?;
             self.surveyed = Some((pulse.clone(), Instant::now()));
         }
+        watch.revision.store(pulse.revision, SeqCst);
         watch.head.send_if_modified(|head| std::mem::replace(head, pulse.head) != pulse.head);
         watch.last_poll.send_modify(|poll| {
             poll.number = number;

@@ -8,7 +8,7 @@ use wildmatch::WildMatch;
 use super::dead_letter::FailedAttempt;
 use super::envelope::Envelope;
 use super::progress::LaneId;
-use super::record::Record;
+use super::record::{Position, Record};
 
 /// An event as the store has it.
 #[derive(Clone, Debug)]
@@ -129,6 +129,13 @@ pub struct Retry {
     /// When the next attempt may begin.
     pub due_at: SystemTime,
     pub(crate) lane: LaneId,
+}
+
+impl Retry {
+    /// Where it stands in the list of its consumer's retries.
+    pub(crate) fn place(&self) -> (Position, LaneId) {
+        (self.event.record.position, self.lane)
+    }
 }
 
 /// The dead letters that one consumer parked for one cause.

@@ -19,6 +19,7 @@ use crate::vocabulary::limits::Limits;
 use crate::vocabulary::time::LONGEST_WAIT;
 
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
+pub(super) const IDEMPOTENCY_WINDOW: Duration = DAY;
 const SHORTEST_LEASE: Duration = Duration::from_millis(100);
 
 /// Starts every linked consumer on `engine`, with the default settings.
@@ -32,7 +33,7 @@ pub fn builder() -> Builder {
         settings: Settings {
             tenancy: Tenancy::fresh(),
             retention: 7 * DAY,
-            idempotency_window: DAY,
+            idempotency_window: IDEMPOTENCY_WINDOW,
             stop_timeout: Duration::from_secs(30),
             publish_only: false,
         },
@@ -136,6 +137,7 @@ impl Builder {
         let store = engine.open(settings.tenancy.clone(), true).await?;
         let definitions = consumers.into_iter().map(|it| it.definition).collect();
         let (node, found) = Node::start(store, settings, states, definitions).await?;
+        node.while_metered("gauges", super::gauges::report);
         report_start(&node, &ids, only.is_some(), &found);
         Ok(Broker(Publisher::new(node)))
     }

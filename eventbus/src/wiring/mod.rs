@@ -8,6 +8,7 @@ mod checks;
 pub(crate) mod connections;
 pub(crate) mod delivery;
 pub(crate) mod engines;
+mod gauges;
 pub(crate) mod parameters;
 pub(crate) mod publish;
 pub(crate) mod registration;

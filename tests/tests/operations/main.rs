@@ -3,4 +3,6 @@
 mod shop;
 #[macro_use]
 mod stores;
+#[cfg(feature = "cli")]
+mod command_line;
 mod telemetry;

@@ -4,6 +4,7 @@
 //! With no subscriber and no recorder, an event costs two branches here: no allocation, no lookup
 //! and no reading of a clock.
 
+mod activity;
 mod meters;
 #[cfg(feature = "otel")]
 mod propagation;
@@ -16,6 +17,7 @@ use metrics::Histogram;
 use tokio::time::Instant;
 use tracing::{Instrument as _, Span};
 
+pub(crate) use self::activity::Marks;
 use self::meters::{ConsumerMeters, Meters};
 pub(super) use self::spans::Sending;
 use crate::policy::outcome::Verdict;

@@ -1,45 +1,84 @@
 //! The one administration layer, under the library, the command line and the dashboard.
 
+mod backlog;
+mod counts;
+mod dead_letters;
+mod events;
+mod publishing;
+mod status;
+mod trace;
+mod verdict;
+pub(crate) mod words;
+
 use std::fmt;
 use std::sync::Arc;
 
+use tokio::sync::Mutex;
+
+use self::counts::Counter;
+#[cfg(feature = "dashboard")]
+pub use self::dead_letters::Change;
+pub use self::events::{EventPage, Tail};
+pub use self::publishing::JsonEvent;
+pub use self::status::{ConsumerStatus, Status};
+#[cfg(feature = "dashboard")]
+pub(crate) use self::trace::Reach;
+pub use self::trace::{Trace, TracedEvent};
+pub use self::verdict::{Health, Problem, ProblemKind};
 use super::engines::{Engine, Kind};
 use crate::engine::roster::ConsumerState;
 use crate::engine::store::{Seek, Store, Tenancy};
 use crate::runtime::node::Node;
 use crate::runtime::watcher::relay_backlog;
-use crate::vocabulary::dead_letter::{DeadLetter, DeadLetterFilter};
 use crate::vocabulary::error::{Error, Result};
+use crate::vocabulary::inspection::Retry;
+use crate::vocabulary::progress::LaneId;
+use crate::vocabulary::record::Position;
 use crate::vocabulary::time;
 
-/// Dead letters are read and changed this many at a time.
-const PAGE: usize = 1000;
-
-/// An operator's commands. All are safe while nodes are running, and apply to every node. It needs
-/// none of the application's types.
+/// An operator's questions and commands. All are safe while nodes are running, and apply to every
+/// node. A question writes nothing. It needs none of the application's types.
 #[derive(Clone)]
 pub struct Admin {
     store: Arc<dyn Store>,
     /// The broker that it came from, if any.
     node: Option<Arc<Node>>,
+    counter: Arc<Mutex<Counter>>,
 }
 
 impl Admin {
     pub(super) fn of(node: &Arc<Node>) -> Self {
-        Self { store: node.store.clone(), node: Some(node.clone()) }
+        Self { store: node.store.clone(), node: Some(node.clone()), counter: Arc::default() }
     }
 
     /// Opens a store without running anything in it. It never creates or migrates one.
     pub async fn connect(engine: impl Engine) -> Result<Self> {
-        let engine = engine.__choice().0?;
+        Self::open(engine.__choice().0?, false).await
+    }
+
+    /// Opens a store as [`run`](crate::run) does, creating or upgrading its tables, and runs
+    /// nothing in it.
+    pub async fn migrate(engine: impl Engine) -> Result<Self> {
+        Self::open(engine.__choice().0?, true).await
+    }
+
+    async fn open(engine: Kind, may_migrate: bool) -> Result<Self> {
         if matches!(engine, Kind::Memory) {
             return Err(Error::setup(
                 "the memory engine exists only in its broker; use `Broker::admin`",
             ));
         }
-        let store = engine.open(Tenancy::fresh(), false).await?;
-        store.prepare(false).await?;
-        Ok(Self { store, node: None })
+        let store = engine.open(Tenancy::fresh(), may_migrate).await?;
+        store.prepare(may_migrate).await?;
+        Ok(Self { store, node: None, counter: Arc::default() })
+    }
+
+    /// Closes the connections that [`Self::connect`] or [`Self::migrate`] opened, for its clones
+    /// too. A broker's are left to the broker.
+    pub async fn close(self) {
+        if self.node.is_none() {
+            self.store.close().await;
+        }
     }
 
     pub(crate) fn store(&self) -> Result<&dyn Store> {
@@ -79,91 +118,27 @@ impl Admin {
         self.store()?.delete_consumer(consumer).await
     }
 
-    /// Up to `limit` dead letters, oldest first. [`DeadLetterFilter::after`] turns the page.
-    pub async fn dead_letters(
+    /// Up to `limit` of the events that a consumer is retrying, in log order, from beyond `after`.
+    /// Large payloads make a page shorter; only an empty one is the end.
+    pub async fn retries(
         &self,
-        filter: &DeadLetterFilter,
+        consumer: &str,
+        after: Option<&Retry>,
         limit: usize,
-    ) -> Result<Vec<DeadLetter>> {
-        let (mut filter, mut found) = (self.resolve(filter).await?, Vec::new());
-        while found.len() < limit {
-            let page = self.store()?.dead_letters(&filter, PAGE.min(limit - found.len())).await?;
-            let Some(last) = page.last() else { break };
-            filter = filter.after(last);
-            found.extend(page);
-        }
-        Ok(found)
+    ) -> Result<Vec<Retry>> {
+        self.retries_beyond(consumer, after.map(Retry::place).unwrap_or_default(), limit).await
     }
 
-    /// The dead letter with this reference.
-    pub async fn dead_letter(&self, reference: &str) -> Result<Option<DeadLetter>> {
-        let store = self.store()?;
-        let Some(reference) = possible(reference) else { return Ok(None) };
-        let filter =
-            DeadLetterFilter { reference: Some(reference.to_owned()), ..DeadLetterFilter::all() };
-        Ok(store.dead_letters(&filter, 1).await?.pop())
-    }
-
-    /// The same as [`Broker::resubmit`](crate::Broker::resubmit).
-    pub async fn resubmit(&self, reference: &str) -> Result<bool> {
-        self.announce(self.store()?.resubmit(possible(reference).as_slice()).await? > 0).await
-    }
-
-    /// Deletes a dead letter for good, which frees what it holds back. `false` means that the
-    /// reference is unknown.
-    pub async fn discard(&self, reference: &str) -> Result<bool> {
-        self.announce(self.store()?.discard(possible(reference).as_slice()).await? > 0).await
-    }
-
-    /// Resubmits each dead letter that the filter selects, once, and counts them.
-    pub async fn resubmit_all(&self, filter: &DeadLetterFilter) -> Result<usize> {
-        self.change_all(filter, Change::Resubmit, &mut |_| {}).await
-    }
-
-    /// Discards each dead letter that the filter selects, and counts them.
-    pub async fn discard_all(&self, filter: &DeadLetterFilter) -> Result<usize> {
-        self.change_all(filter, Change::Discard, &mut |_| {}).await
-    }
-
-    /// Goes from the oldest on, so one that is parked again meanwhile is not met twice. `progress`
-    /// is told the count so far.
-    pub(crate) async fn change_all(
+    pub(crate) async fn retries_beyond(
         &self,
-        filter: &DeadLetterFilter,
-        change: Change,
-        progress: &mut (dyn FnMut(usize) + Send),
-    ) -> Result<usize> {
-        let (mut filter, mut changed) = (self.resolve(filter).await?, 0);
-        loop {
-            let page = self.store()?.dead_letters(&filter, PAGE).await?;
-            let Some(last) = page.last() else { return self.announce(changed).await };
-            filter = filter.after(last);
-            let references: Vec<_> = page.iter().map(|letter| letter.reference.as_str()).collect();
-            changed += match change {
-                Change::Resubmit => self.store()?.resubmit(&references).await?,
-                Change::Discard => self.store()?.discard(&references).await?,
-            };
-            progress(changed);
-        }
-    }
-
-    /// Puts in the consumer's stored ID, so that a mistyped one is an error and not an empty list.
-    async fn resolve(&self, filter: &DeadLetterFilter) -> Result<DeadLetterFilter> {
+        consumer: &str,
+        place: (Position, LaneId),
+        limit: usize,
+    ) -> Result<Vec<Retry>> {
         let store = self.store()?;
-        let Some(id) = &filter.consumer else { return Ok(filter.clone()) };
-        Ok(filter.clone().consumer(&ConsumerState::require(&store.survey().await?, id)?.id))
+        let key = ConsumerState::require(&store.survey().await?, consumer)?.key;
+        store.retries(key, place, limit).await
     }
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Change {
-    Resubmit,
-    Discard,
-}
-
-/// No reference holds NUL, and PostgreSQL refuses to look for one that does.
-fn possible(reference: &str) -> Option<&str> {
-    (!reference.contains('\0')).then_some(reference)
 }
 
 impl fmt::Debug for Admin {

@@ -35,8 +35,9 @@ impl Collector {
             let traces = tracing_opentelemetry::layer().with_tracer(provider.tracer("shop"));
             let log = tracing_subscriber::fmt::layer().with_ansi(false).with_writer(|| Wire);
             let wanted = dynamic_filter_fn(|metadata, _| {
-                let is_ours = |prefix| metadata.target().starts_with(prefix);
-                (is_ours("eventbus") || is_ours("operations")) && Self::current().is_some()
+                let is_under = |prefix| metadata.target().starts_with(prefix);
+                ["eventbus", "operations", "sqlx::query"].into_iter().any(is_under)
+                    && Self::current().is_some()
             });
             tracing_subscriber::registry().with(traces.and_then(log).with_filter(wanted)).init();
         });

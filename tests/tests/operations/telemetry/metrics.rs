@@ -1,11 +1,17 @@
-use eventbus::Memory;
-use eventbus_tests::support::Recorder;
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use eventbus::{DeadLetterFilter, Memory};
+use eventbus_tests::support::{Recorder, eventually};
 use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusHandle, PrometheusRecorder};
 
 use crate::shop::{OrderPlaced, billing, fussy, order, recording, settle, shop, two_attempts};
 use crate::stores::Store;
 
-on_each_store!(prometheus_counts_what_was_published_handled_failed_and_parked);
+on_each_store!(
+    prometheus_counts_what_was_published_handled_failed_and_parked,
+    a_node_that_only_publishes_reports_what_waits_for_the_others,
+);
 
 fn prometheus() -> (PrometheusRecorder, Scraper) {
     let recorder = PrometheusBuilder::new().set_buckets(&[0.01, 1.0]).unwrap().build_recorder();
@@ -76,4 +82,90 @@ async fn keys_tenants_and_ids_make_no_new_series() {
     labels.sort_unstable();
     labels.dedup();
     assert_eq!(labels, [r#"consumer="stock""#, r#"event="order.placed.v1""#]);
+}
+
+async fn a_node_that_only_publishes_reports_what_waits_for_the_others(store: Store) {
+    let (recorder, scraper) = prometheus();
+    let stock = || [recording("stock", &Recorder::new())];
+    let web = shop(stock()).publish_only().run(store.url()).await.unwrap();
+    web.publish_all([order(1), order(2)]).await.unwrap();
+    let installed = metrics::set_default_local_recorder(&recorder);
+    let web = shop(stock()).publish_only().run(store.url()).await.unwrap();
+    eventually("the backlog", async || scraper.of("stock", "backlog") == Some(2.0)).await;
+    drop(installed);
+    let lag = || scraper.value("eventbus_relay_lag_seconds").unwrap();
+    assert!(scraper.of("stock", "oldest_waiting_seconds").unwrap() > 0.0);
+    assert_eq!(lag() > 0.0, !matches!(store, Store::Sqlite(_)), "only PostgreSQL has a relay");
+
+    let worker = shop(stock()).run(store.url()).await.unwrap();
+    eventually("no backlog", async || scraper.of("stock", "backlog") == Some(0.0)).await;
+    assert_eq!((scraper.of("stock", "oldest_waiting_seconds"), lag()), (Some(0.0), 0.0));
+    tokio::try_join!(web.stop(), worker.stop()).unwrap();
+}
+
+#[tokio::test(start_paused = true)]
+async fn gauges_follow_events_commands_and_the_clock() {
+    let (recorder, scraper) = prometheus();
+    let _installed = metrics::set_default_local_recorder(&recorder);
+    let broker = shop([fussy("stock", two_attempts())]).run(Memory).await.unwrap();
+    let a_minute_later = async || {
+        tokio::time::sleep(Duration::from_secs(60)).await;
+        ["backlog", "dead_letters"].map(|metric| scraper.of("stock", metric).unwrap())
+    };
+    assert_eq!(a_minute_later().await, [0.0, 0.0]);
+    broker.publish(OrderPlaced { number: 1, note: "sold out".to_owned() }).await.unwrap();
+    assert_eq!(a_minute_later().await, [0.0, 1.0]);
+    broker.admin().discard_all(&DeadLetterFilter::all()).await.unwrap();
+    assert_eq!(a_minute_later().await, [0.0, 0.0]);
+    broker.admin().pause("stock").await.unwrap();
+    broker.publish_all([order(2), order(3)]).await.unwrap();
+    assert_eq!(a_minute_later().await, [2.0, 0.0]);
+    assert!((50.0..120.0).contains(&scraper.of("stock", "oldest_waiting_seconds").unwrap()));
+    broker.admin().resume("stock").await.unwrap();
+    assert_eq!(a_minute_later().await, [0.0, 0.0]);
+    assert_eq!(scraper.of("stock", "oldest_waiting_seconds"), Some(0.0));
+}
+
+#[cfg(all(feature = "otel", feature = "postgres"))]
+#[tokio::test]
+async fn gauges_ask_an_idle_store_nothing() {
+    let (store, stock) = (Store::postgres().await, || [recording("stock", &Recorder::new())]);
+    let earlier = shop(stock()).run(store.url()).await.unwrap();
+    earlier.admin().pause("stock").await.unwrap();
+    earlier.publish(order(1)).await.unwrap();
+    settle(&earlier).await;
+    earlier.stop().await.unwrap();
+
+    let ((recorder, scraper), collector) = (prometheus(), super::collector::Collector::install());
+    let _installed = metrics::set_default_local_recorder(&recorder);
+    let broker = shop(stock()).run(store.url()).await.unwrap();
+    let age = || scraper.of("stock", "oldest_waiting_seconds");
+    let questions = || collector.log.containing("chosen.events").len();
+    eventually("the first answer", async || age().is_some()).await;
+    assert!(questions() > 0, "the test no longer knows the question when it sees it");
+    // Starting is itself a change. After that, the age has to grow for two intervals unasked.
+    let mut quiet_since = (questions(), age().unwrap());
+    eventually("a spell without questions", async || {
+        if questions() != quiet_since.0 {
+            quiet_since = (questions(), age().unwrap());
+        }
+        age().unwrap() > quiet_since.1 + 11.0
+    })
+    .await;
+    broker.stop().await.unwrap();
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_manual_lists_exactly_the_metrics_that_there_are() {
+    let (recorder, scraper) = prometheus();
+    let _installed = metrics::set_default_local_recorder(&recorder);
+    let broker = shop([billing()]).run(Memory).await.unwrap();
+    broker.publish(order(1)).await.unwrap();
+    tokio::time::sleep(Duration::from_secs(10)).await;
+    let page = scraper.0.render();
+    let described = page.lines().filter_map(|line| line.strip_prefix("# HELP ")?.split(' ').next());
+    let manual = include_str!("../../../../docs/telemetry.md").lines();
+    let listed = manual.filter(|line| line.starts_with("| `eventbus_"));
+    let listed = listed.filter_map(|line| line.split('`').nth(1));
+    assert_eq!(BTreeSet::from_iter(described), BTreeSet::from_iter(listed));
 }

@@ -1,0 +1,11 @@
+//! One file for each command or family of commands: its arguments, and what it does.
+
+pub mod completions;
+pub mod consumers;
+pub mod dead_letters;
+pub mod migrate;
+pub mod publish;
+pub mod retries;
+pub mod status;
+pub mod tail;
+pub mod trace;
