@@ -43,7 +43,7 @@ pub fn event(event: &Event<'_>) -> TokenStream {
         }
     });
     scoped(&quote! {
-        use ::eventbus::__private::NotClone as _;
+        use ::eventbus::__private::{NotClone as _, Undescribed as _};
 
         #older
 
@@ -55,6 +55,7 @@ pub fn event(event: &Event<'_>) -> TokenStream {
             codec: <#ident as ::eventbus::__private::Storable>::CODEC,
             duplicate: ::eventbus::__private::Duplicator::<#ident>::DUPLICATE,
             upcast: #upcast,
+            description: ::eventbus::__private::Describer::<#ident>::DESCRIPTION,
         };
 
         #[automatically_derived]

@@ -51,7 +51,11 @@ pub use self::wiring::broker::Broker;
 pub use self::wiring::builder::{Builder, builder, run};
 #[cfg(sql)]
 pub use self::wiring::connections::{HandlerConnection, SqlConnection};
+#[cfg(feature = "schema")]
+pub use self::wiring::contracts;
 pub use self::wiring::delivery::{Batch, Delivery};
+#[cfg(sql)]
+pub use self::wiring::deploy::DeployReport;
 pub use self::wiring::engines::Engine;
 pub use self::wiring::parameters::State;
 pub use self::wiring::publish::Publish;

@@ -10,6 +10,7 @@ pub use inventory;
 pub use self::support::*;
 pub use crate::runtime::call::Call;
 pub use crate::runtime::definition::Need;
+pub use crate::vocabulary::description::{Describer, Undescribed};
 pub use crate::vocabulary::event::{AnyValue, Storable, Upcast};
 pub use crate::vocabulary::failure::HandlerResult;
 pub use crate::vocabulary::message::variant_for;

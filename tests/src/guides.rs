@@ -19,6 +19,7 @@ guide!(event_attribute, "eventbus-macros/src/docs/event.md");
 guide!(events_attribute, "eventbus-macros/src/docs/events.md");
 
 guide!(consumers, "docs/consumers.md");
+guide!(evolving_events, "docs/evolving-events.md", "schema");
 guide!(limits, "docs/limits.md");
 guide!(publishing, "docs/publishing.md");
 guide!(telemetry, "docs/telemetry.md", "otel");

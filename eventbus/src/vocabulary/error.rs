@@ -108,6 +108,11 @@ impl DecodeError {
         Self { name: name.to_owned(), reason: reason.to_string() }
     }
 
+    #[cfg(sql)]
+    pub(crate) fn into_reason(self) -> String {
+        self.reason
+    }
+
     /// Whether an error's text includes that of one of these.
     pub(crate) fn is_told_in(error: &str) -> bool {
         error.contains("cannot decode `")

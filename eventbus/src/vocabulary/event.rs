@@ -6,6 +6,7 @@ use std::fmt;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::description::Description;
 use super::error::{BoxError, DecodeError};
 use super::finite;
 use super::record::Record;
@@ -53,6 +54,8 @@ pub struct Probe {
     pub duplicate: fn(&AnyValue) -> Option<Box<AnyValue>>,
     #[doc(hidden)]
     pub upcast: Option<Upcast>,
+    #[doc(hidden)]
+    pub description: Option<Description>,
 }
 
 impl Probe {

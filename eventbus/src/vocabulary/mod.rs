@@ -3,6 +3,7 @@
 pub(crate) mod cause;
 pub(crate) mod config;
 pub(crate) mod dead_letter;
+pub(crate) mod description;
 pub(crate) mod envelope;
 pub(crate) mod error;
 pub(crate) mod event;

@@ -12,6 +12,7 @@ use super::registration::Registration;
 use super::registry;
 use crate::engine::roster::ConsumerState;
 use crate::engine::store::Tenancy;
+use crate::runtime::definition::Definition;
 use crate::runtime::node::{Node, Settings, States};
 use crate::runtime::publishing::Publisher;
 use crate::vocabulary::error::{Error, Result};
@@ -121,25 +122,42 @@ impl Builder {
         Box::pin(self.run_on(engine.__choice().0)).await
     }
 
-    async fn run_on(self, engine: Result<Kind>) -> Result<Broker> {
-        let Self { settings, states, only, subscribed, mut problems } = self;
-        let (mut consumers, wrongly_chosen) = registry::choose(only.as_deref());
-        consumers.extend(subscribed);
+    /// Asks a live store whether this binary could take it over, and changes nothing. It decodes
+    /// every event that the consumers have yet to handle, and looks for backlogs under IDs that
+    /// the binary no longer has. It needs no state.
+    #[cfg(sql)]
+    pub async fn check_deploy(mut self, engine: impl Engine) -> Result<crate::DeployReport> {
+        let (engine, consumers) = self.validate(engine.__choice().0, false)?;
+        Box::pin(super::deploy::check(engine, &consumers)).await
+    }
+
+    async fn run_on(mut self, engine: Result<Kind>) -> Result<Broker> {
+        let (engine, consumers) = self.validate(engine, !self.settings.publish_only)?;
+        let ids: Vec<_> = consumers.iter().map(|it| it.id.clone()).collect();
+        let store = engine.open(self.settings.tenancy.clone(), true).await?;
+        let (node, found) = Node::start(store, self.settings, self.states, consumers).await?;
+        node.while_metered("gauges", super::gauges::report);
+        report_start(&node, &ids, self.only.is_some(), &found);
+        Ok(Broker(Publisher::new(node)))
+    }
+
+    /// The engine and the consumers, or every mistake in the set-up.
+    fn validate(
+        &mut self,
+        engine: Result<Kind>,
+        calls_handlers: bool,
+    ) -> Result<(Kind, Vec<Definition>)> {
+        let mut problems = std::mem::take(&mut self.problems);
+        let (mut consumers, wrongly_chosen) = registry::choose(self.only.as_deref());
+        consumers.append(&mut self.subscribed);
         problems.extend(registry::name_clashes().into_iter().chain(wrongly_chosen));
         let engine = engine.map_err(|error| error.after(&mut problems))?;
-        problems.extend(settings_mistakes(&settings, &engine).map(str::to_owned));
-        let needed = (!settings.publish_only).then_some(&states);
-        let around = Surroundings { engine: engine.name(), states: needed, running: Vec::new() };
+        problems.extend(settings_mistakes(&self.settings, &engine).map(str::to_owned));
+        let states = calls_handlers.then_some(&self.states);
+        let around = Surroundings { engine: engine.name(), states, running: Vec::new() };
         problems.extend(checks::problems(&consumers, around));
         Error::check(problems)?;
-
-        let ids: Vec<_> = consumers.iter().map(|it| it.definition.id.clone()).collect();
-        let store = engine.open(settings.tenancy.clone(), true).await?;
-        let definitions = consumers.into_iter().map(|it| it.definition).collect();
-        let (node, found) = Node::start(store, settings, states, definitions).await?;
-        node.while_metered("gauges", super::gauges::report);
-        report_start(&node, &ids, only.is_some(), &found);
-        Ok(Broker(Publisher::new(node)))
+        Ok((engine, consumers.into_iter().map(|it| it.definition).collect()))
     }
 }
 

@@ -6,7 +6,11 @@ pub(crate) mod builder;
 mod checks;
 #[cfg(sql)]
 pub(crate) mod connections;
+#[cfg(feature = "schema")]
+pub mod contracts;
 pub(crate) mod delivery;
+#[cfg(sql)]
+pub(crate) mod deploy;
 pub(crate) mod engines;
 mod gauges;
 pub(crate) mod parameters;

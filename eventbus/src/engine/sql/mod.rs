@@ -37,6 +37,7 @@ mod registration;
 mod roster;
 pub(crate) mod session;
 pub(crate) mod statement;
+pub(crate) mod waiting;
 
 use async_trait::async_trait;
 use tokio::sync::Notify;
