@@ -60,3 +60,5 @@ pub use self::wiring::engines::Engine;
 pub use self::wiring::parameters::State;
 pub use self::wiring::publish::Publish;
 pub use self::wiring::registration::Registration;
+#[cfg(feature = "testing")]
+pub use self::wiring::testing;

@@ -1,5 +1,6 @@
 //! Engines store, read and lease. They never see an attempt limit or a backoff.
 
+pub(crate) mod clock;
 pub(crate) mod inspect;
 pub(crate) mod memory;
 #[cfg(feature = "postgres")]

@@ -6,6 +6,7 @@ use std::time::{Duration, SystemTime};
 use async_trait::async_trait;
 use tokio::sync::Notify;
 
+use super::clock::Clock;
 use super::inspect::Inspect;
 use super::roster::{ConsumerKey, ConsumerState, Declaration};
 use crate::vocabulary::dead_letter::{DeadLetter, DeadLetterFilter};
@@ -25,12 +26,18 @@ pub(crate) struct Tenancy {
     pub(crate) node: Arc<str>,
     pub(crate) lease: Duration,
     pub(crate) limits: Limits,
+    pub(crate) clock: Clock,
 }
 
 impl Tenancy {
     pub fn fresh() -> Self {
         let node = uuid::Uuid::now_v7().simple().to_string().into();
-        Self { node, lease: Duration::from_secs(15), limits: Limits::default() }
+        Self {
+            node,
+            lease: Duration::from_secs(15),
+            limits: Limits::default(),
+            clock: Clock::default(),
+        }
     }
 }
 

@@ -80,6 +80,10 @@ impl Runner {
                 }
             },
         };
+        #[cfg(feature = "testing")]
+        if let Some(rig) = self.node.rig() {
+            rig.job_ended(&self.consumer.definition.id, &job.entries, &outcome);
+        }
         if outcome.handled > 0 {
             self.consumer.telemetry.handled(&job.entries[..outcome.handled]);
             self.backoff = Backoff::default();

@@ -31,6 +31,8 @@ pub(super) struct Consumer {
     pub followed: watch::Sender<u64>,
     /// The lapses of the node's lease that came before that survey.
     pub lapses_checked: AtomicU64,
+    #[cfg(feature = "testing")]
+    pub errands: super::rig::Errands,
     assignment: Mutex<Arc<Assignment>>,
 }
 
@@ -51,6 +53,8 @@ impl Consumer {
             saved: watch::Sender::default(),
             followed: watch::Sender::default(),
             lapses_checked: node.lease.lapses().into(),
+            #[cfg(feature = "testing")]
+            errands: Default::default(),
             assignment: Mutex::default(),
         }
     }

@@ -17,6 +17,8 @@ pub(crate) mod node;
 pub(crate) mod pending;
 pub(crate) mod publishing;
 mod reading;
+#[cfg(feature = "testing")]
+pub(crate) mod rig;
 mod settling;
 mod stopping;
 pub(crate) mod telemetry;

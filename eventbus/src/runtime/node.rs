@@ -35,6 +35,8 @@ pub(crate) struct Settings {
     pub idempotency_window: Duration,
     pub stop_timeout: Duration,
     pub publish_only: bool,
+    #[cfg(feature = "testing")]
+    pub rig: Option<Arc<dyn super::rig::Rig>>,
 }
 
 pub(crate) struct Node {
@@ -129,9 +131,14 @@ impl Node {
         let mut running = self.consumers.lock();
         self.check_not_stopping()?;
         for definition in definitions {
+            #[cfg(feature = "testing")]
+            let definition = self.rigged_definition(definition);
             let consumer = Arc::new(Consumer::new(self, definition));
             running.push(consumer.clone());
-            for _ in 0..consumer.definition.config.workers {
+            let workers = consumer.definition.config.workers;
+            #[cfg(feature = "testing")]
+            let workers = if self.rig().is_some_and(|rig| rig.runs_jobs()) { 0 } else { workers };
+            for _ in 0..workers {
                 let consumer = consumer.clone();
                 let work = move |node| worker::work(node, consumer.clone());
                 self.supervise(&self.shutdown.workers, "worker", work);

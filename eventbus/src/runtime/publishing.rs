@@ -101,6 +101,8 @@ impl Publisher {
         let (name, connection) = (request.name.clone(), request.connection.take());
         let publication = request.seal(self.limits(), self.node.settings.idempotency_window);
         let publication = publication.inspect_err(|error| sending.failed(error))?;
+        #[cfg(feature = "testing")]
+        let publication = self.node.rigged_publication(publication);
         sending.carries(&publication.records);
         let ids: Vec<_> = publication.records.iter().map(|it| it.envelope.id.clone()).collect();
         let stored = async {
@@ -111,6 +113,8 @@ impl Publisher {
                 _ => self.append(publication).await,
             }
         };
+        #[cfg(feature = "testing")]
+        let stored = self.node.rigged_storing(stored);
         let stored = stored.instrument(sending.0.clone()).await;
         Ok(match stored.inspect_err(|error| sending.failed(error))? {
             Some(Original { first_id, events }) => first_id.and_following(events),

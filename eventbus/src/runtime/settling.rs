@@ -1,5 +1,6 @@
 //! Waiting until consumers have dealt with all that was published.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::consumer::Consumer;
@@ -17,7 +18,7 @@ const LONGEST_WAIT: Duration = Duration::from_millis(250);
 impl Node {
     /// Each round settles the log up to its head. What the handlers of round `n` publish has a
     /// depth of at least `n`, so once nothing new is that deep, the rest is others' traffic.
-    pub async fn settled(&self) -> Result<()> {
+    pub async fn settled(self: &Arc<Self>) -> Result<()> {
         self.check_not_stopping()?;
         if self.handler_depth().is_some() {
             return Err(Error::Refused(
@@ -27,6 +28,10 @@ impl Node {
         }
         if self.settings.publish_only {
             return Ok(());
+        }
+        #[cfg(feature = "testing")]
+        if let Some(rig) = self.rig() {
+            return rig.settled(self).await;
         }
         self.unless_stopping(async {
             let mut through = self.fresh_head().await;

@@ -72,7 +72,7 @@ impl Node {
     }
 
     /// The work is done by a task of its own, so it is finished even if no one waits for it.
-    pub(super) fn begin_to_stop(self: &Arc<Self>) {
+    pub fn begin_to_stop(self: &Arc<Self>) {
         // Under the lock, so that no consumer starts unseen.
         let consumers = self.consumers.lock();
         if self.shutdown.stopping.swap(true, SeqCst) {

@@ -30,7 +30,7 @@ pub struct DeadLetter {
     pub envelope: Envelope,
     /// When the event was published.
     pub published_at: SystemTime,
-    record: Arc<Record>,
+    pub(crate) record: Arc<Record>,
     lane: LaneId,
 }
 

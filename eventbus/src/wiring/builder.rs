@@ -37,6 +37,8 @@ pub fn builder() -> Builder {
             idempotency_window: IDEMPOTENCY_WINDOW,
             stop_timeout: Duration::from_secs(30),
             publish_only: false,
+            #[cfg(feature = "testing")]
+            rig: None,
         },
         states: States::default(),
         only: None,
@@ -48,10 +50,10 @@ pub fn builder() -> Builder {
 /// A broker's settings. Mistakes in them are reported by [`Self::run`], all at once.
 #[must_use]
 pub struct Builder {
-    settings: Settings,
+    pub(super) settings: Settings,
     states: States,
-    only: Option<Vec<String>>,
-    subscribed: Vec<Registration>,
+    pub(super) only: Option<Vec<String>>,
+    pub(super) subscribed: Vec<Registration>,
     problems: Vec<String>,
 }
 
@@ -131,7 +133,7 @@ impl Builder {
         Box::pin(super::deploy::check(engine, &consumers)).await
     }
 
-    async fn run_on(mut self, engine: Result<Kind>) -> Result<Broker> {
+    pub(super) async fn run_on(mut self, engine: Result<Kind>) -> Result<Broker> {
         let (engine, consumers) = self.validate(engine, !self.settings.publish_only)?;
         let ids: Vec<_> = consumers.iter().map(|it| it.id.clone()).collect();
         let store = engine.open(self.settings.tenancy.clone(), true).await?;

@@ -17,3 +17,5 @@ pub(crate) mod parameters;
 pub(crate) mod publish;
 pub(crate) mod registration;
 pub(crate) mod registry;
+#[cfg(feature = "testing")]
+pub mod testing;

@@ -2,7 +2,6 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use tokio::time::Instant;
 
 use super::rows::Rows;
 use super::{MemoryStore, State};
@@ -88,7 +87,7 @@ impl Control for MemoryStore {
     async fn resubmit(&self, references: &[&str]) -> Result<usize> {
         self.take_dead(references, |rows, mut row| {
             (row.history.attempts, row.state) = (0, RowState::RetryAfter(Duration::ZERO));
-            rows.put(row, Instant::now());
+            rows.put(row, self.tenancy.clock.instant());
         })
     }
 

@@ -1,5 +1,4 @@
 use async_trait::async_trait;
-use tokio::time::Instant;
 
 use super::MemoryStore;
 use super::rows::Rows;
@@ -19,7 +18,7 @@ impl MemoryStore {
 impl Deliveries for MemoryStore {
     async fn save(&self, progress: &Progress, _acknowledged: bool) -> Result<Vec<LaneId>> {
         let Some(moved) = progress.cursors.first() else { return Ok(Vec::new()) };
-        let now = Instant::now();
+        let now = self.tenancy.clock.instant();
         let mut state = self.state.lock();
         let consumer = state.consumers.get_mut(&moved.lease.lane);
         let Some(consumer) = consumer.filter(|it| it.token == moved.lease.token) else {
@@ -44,7 +43,7 @@ impl Deliveries for MemoryStore {
     }
 
     async fn heads(&self, lanes: Lanes<'_>, limit: usize) -> Result<Heads> {
-        let now = Instant::now();
+        let now = self.tenancy.clock.instant();
         Ok(self.with_rows(lanes.ids.first(), |rows| {
             let any_in_the_way = rows.live_count() > 0 || lanes.holds && rows.has_dead();
             let mut heads = Heads { any_in_the_way, ..Heads::default() };
@@ -68,7 +67,9 @@ impl Deliveries for MemoryStore {
         limit: usize,
     ) -> Result<Vec<LoadedRow>> {
         Ok(self.with_rows(Some(&strand.lane), |rows| {
-            rows.followers((strand.hash, after), holds, Instant::now()).take(limit).collect()
+            rows.followers((strand.hash, after), holds, self.tenancy.clock.instant())
+                .take(limit)
+                .collect()
         }))
     }
 

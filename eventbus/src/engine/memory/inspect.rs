@@ -3,7 +3,6 @@ use std::collections::{BTreeMap, HashSet};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use async_trait::async_trait;
-use tokio::time::Instant;
 
 use super::{Consumer, MemoryStore, State};
 use crate::engine::inspect::{
@@ -18,7 +17,6 @@ use crate::vocabulary::error::Result;
 use crate::vocabulary::inspection::{DeadLetterGroup, EventFilter, ParkedAt, Retry, StoredEvent};
 use crate::vocabulary::progress::{LaneId, Row, RowState};
 use crate::vocabulary::record::Position;
-use crate::vocabulary::time;
 
 pub(super) struct Parked<'a> {
     pub rank: Rank,
@@ -83,7 +81,7 @@ impl Inspect for MemoryStore {
     async fn overview(&self) -> Result<Overview> {
         let state = self.state.lock();
         Ok(Overview {
-            now: time::now(),
+            now: self.tenancy.clock.time(),
             started_at: UNIX_EPOCH,
             log: state.extent(),
             delayed: state.log.delayed_count() as u64,
@@ -159,7 +157,7 @@ impl Inspect for MemoryStore {
         after: (Position, LaneId),
         limit: usize,
     ) -> Result<Vec<Retry>> {
-        let (now, clock) = (Instant::now(), time::now());
+        let (now, clock) = (self.tenancy.clock.instant(), self.tenancy.clock.time());
         let state = self.state.lock();
         let live = state.consumers.get(&consumer).into_iter().flat_map(|it| it.rows.live());
         let mut rows: Vec<_> = live

@@ -8,11 +8,12 @@ use async_trait::async_trait;
 use tokio::time::Instant;
 
 use super::MemoryStore;
+use crate::engine::clock::Clock;
 use crate::engine::store::{Log, Pulse};
 use crate::vocabulary::envelope::EventId;
 use crate::vocabulary::error::{Error, Result};
 use crate::vocabulary::record::{Due, Original, Position, Publication, Record};
-use crate::vocabulary::time::{self, LONGEST_WAIT};
+use crate::vocabulary::time::LONGEST_WAIT;
 
 /// When a delayed event is due, then its turn among those due at once.
 type Schedule = (Instant, u64);
@@ -61,12 +62,12 @@ impl MemoryLog {
         self.records.push_back(Arc::new(record));
     }
 
-    fn delay(&mut self, records: Vec<Record>, due: Due) {
+    fn delay(&mut self, records: Vec<Record>, due: Due, now: Instant) {
         let wait = match due {
             Due::After(wait) => wait,
             Due::At(at) => at.duration_since(SystemTime::now()).unwrap_or_default(),
         };
-        let due = Instant::now() + wait.min(LONGEST_WAIT);
+        let due = now + wait.min(LONGEST_WAIT);
         for record in records {
             self.delayed_ever += 1;
             self.delayed_by_id.insert(record.envelope.id.clone(), (due, self.delayed_ever));
@@ -74,11 +75,11 @@ impl MemoryLog {
         }
     }
 
-    fn release_due(&mut self, now: Instant) {
+    fn release_due(&mut self, now: Instant, clock: &Clock) {
         while let Some(first) = self.delayed.first_entry().filter(|first| first.key().0 <= now) {
             let record = first.remove();
             self.delayed_by_id.remove(&record.envelope.id);
-            self.push(Record { published_at: time::now(), ..record });
+            self.push(Record { published_at: clock.time(), ..record });
         }
     }
 }
@@ -106,7 +107,7 @@ impl Log for MemoryStore {
         }
         if let Some((original, expiry)) =
             claim.as_ref().and_then(|it| state.log.keys.get(&it.scope))
-            && *expiry > Instant::now()
+            && *expiry > self.tenancy.clock.instant()
         {
             return Ok(Some(original.clone()));
         }
@@ -117,10 +118,13 @@ impl Log for MemoryStore {
 
         if let (Some(claim), Some(first)) = (claim, records.first()) {
             let original = Original { first_id: first.envelope.id.clone(), events: records.len() };
-            state.log.keys.insert(claim.scope, (original, Instant::now() + claim.window));
+            state
+                .log
+                .keys
+                .insert(claim.scope, (original, self.tenancy.clock.instant() + claim.window));
         }
         match due {
-            Some(due) => state.log.delay(records, due),
+            Some(due) => state.log.delay(records, due, self.tenancy.clock.instant()),
             None => records.into_iter().for_each(|record| state.log.push(record)),
         }
         let unread = state.consumers.is_empty();
@@ -141,9 +145,9 @@ impl Log for MemoryStore {
     }
 
     async fn poll(&self) -> Result<Pulse> {
-        let now = Instant::now();
+        let now = self.tenancy.clock.instant();
         let mut state = self.state.lock();
-        state.log.release_due(now);
+        state.log.release_due(now, &self.tenancy.clock);
         Ok(Pulse {
             head: state.log.head(),
             next_delayed: state.log.delayed.first_key_value().map(|((due, _), _)| *due - now),
@@ -163,7 +167,7 @@ impl Log for MemoryStore {
     }
 
     async fn prune(&self, retention: Duration) -> Result<bool> {
-        let (now, clock) = (Instant::now(), SystemTime::now());
+        let (now, clock) = (self.tenancy.clock.instant(), self.tenancy.clock.time());
         let mut state = self.state.lock();
         state.log.keys.retain(|_, (_, expiry)| *expiry > now);
         let oldest_kept = clock.checked_sub(retention).unwrap_or(SystemTime::UNIX_EPOCH);

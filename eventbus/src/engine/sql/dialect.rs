@@ -25,6 +25,9 @@ pub(crate) struct Dialect {
     replacements: Vec<(&'static str, String)>,
     /// Off behind a pooler that cannot follow prepared statements.
     pub prepares: bool,
+    /// While it is stopped, SQLite's statements carry its time instead of reading their own.
+    #[cfg(feature = "sqlite")]
+    pub clock: crate::engine::clock::Clock,
     /// By the template's address, and whether it is given many rows.
     rendered: RwLock<HashMap<(usize, bool), SqlStr>>,
 }
@@ -43,7 +46,13 @@ impl Dialect {
             ("eventbus.", "eventbus_"),
         ];
         let replacements = replacements.map(|(from, to)| (from, to.to_owned())).into();
-        Self { one_writer: true, replacements, prepares: true, rendered: RwLock::default() }
+        Self {
+            one_writer: true,
+            replacements,
+            prepares: true,
+            clock: Default::default(),
+            rendered: RwLock::default(),
+        }
     }
 
     #[cfg(feature = "postgres")]
@@ -53,7 +62,14 @@ impl Dialect {
             ("eventbus.", format!("{quoted_schema}.")),
             ("{schema}", quoted_schema.to_owned()),
         ];
-        Self { one_writer: false, replacements, prepares, rendered: RwLock::default() }
+        Self {
+            one_writer: false,
+            replacements,
+            prepares,
+            #[cfg(feature = "sqlite")]
+            clock: Default::default(),
+            rendered: RwLock::default(),
+        }
     }
 
     pub fn has_one_writer(&self) -> bool {
@@ -70,6 +86,13 @@ impl Dialect {
     }
 
     pub(super) fn statement(&self, query: &Query<'_>) -> SqlStr {
+        #[cfg(feature = "sqlite")]
+        if let Some(now) = self.clock.stopped_at()
+            && let Some(template) = crate::engine::sqlite::values::at_time(query.template, now)
+        {
+            let text = self.script(&template.replace("{given}", &self.given(query)));
+            return AssertSqlSafe(text).into_sql_str();
+        }
         let key = (query.template.as_ptr().addr(), query.is_given_many());
         if let Some(statement) = self.rendered.read().get(&key) {
             return statement.clone();

@@ -72,6 +72,8 @@ impl Sqlite {
             )
         };
         let pools = Pools::new(Pool::Sqlite(self.pool), self.owns_pool, sibling);
-        SqlStore::new(tenancy, Dialect::sqlite(), pools, SqliteBackend, self.migrates)
+        let mut dialect = Dialect::sqlite();
+        dialect.clock = tenancy.clock.clone();
+        SqlStore::new(tenancy, dialect, pools, SqliteBackend, self.migrates)
     }
 }

@@ -10,6 +10,8 @@ mod audit;
 mod intake;
 mod jobs;
 mod saving;
+#[cfg(feature = "testing")]
+mod steering;
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};

@@ -45,6 +45,8 @@ pub(super) async fn keep(node: Arc<Node>, consumer: Arc<Consumer>) {
     keeper.lose_lanes(|_| true);
     keeper.consumer.scheduler.lock().request_save();
     loop {
+        #[cfg(feature = "testing")]
+        let asked = keeper.consumer.errands.asked();
         let stepped = keeper.step().await;
         if keeper.node.is_stopping() && !keeper.consumer.scheduler.lock().has_lanes() {
             return;
@@ -55,6 +57,8 @@ pub(super) async fn keep(node: Arc<Node>, consumer: Arc<Consumer>) {
                 if keeper.end_outage() {
                     keeper.consumer.feed(|scheduler| scheduler.saved(&Progress::default(), &[]));
                 } else if !busy {
+                    #[cfg(feature = "testing")]
+                    keeper.consumer.errands.done(asked);
                     keeper.rest().await;
                 }
             }
@@ -97,7 +101,12 @@ impl Keeper {
 
     /// The scheduler takes a save to be as good as written, so it is repeated until it is.
     async fn save(&mut self) -> bool {
-        let taken = self.consumer.feed(|scheduler| scheduler.take_progress(now()));
+        let now = now();
+        #[cfg(feature = "testing")]
+        let Some(now) = self.node.rig().map_or(Some(now), |rig| rig.saving_time(now)) else {
+            return false;
+        };
+        let taken = self.consumer.feed(|scheduler| scheduler.take_progress(now));
         let Some((mut progress, number)) = taken else { return false };
         let acknowledged = self.consumer.definition.is_transactional();
         let mut refused = Vec::new();

@@ -67,6 +67,9 @@ impl Keeper {
 
         let again_in =
             if heads.more && !chains.is_empty() { Some(Duration::ZERO) } else { heads.next_due };
+        // Only the rig moves the store's clock, and it asks for a load when it has.
+        #[cfg(feature = "testing")]
+        let again_in = again_in.filter(|wait| wait.is_zero() || self.node.rig().is_none());
         let found = RowsFound { chains, again_in, none_left: !heads.any_in_the_way };
         consumer.feed(|scheduler| scheduler.load(found, now(), time::now()));
         Ok(true)
