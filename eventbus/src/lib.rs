@@ -57,6 +57,8 @@ pub use self::wiring::delivery::{Batch, Delivery};
 #[cfg(sql)]
 pub use self::wiring::deploy::DeployReport;
 pub use self::wiring::engines::Engine;
+#[cfg(kafka)]
+pub use self::wiring::kafka::Kafka;
 pub use self::wiring::parameters::State;
 pub use self::wiring::publish::Publish;
 pub use self::wiring::registration::Registration;

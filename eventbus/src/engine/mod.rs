@@ -2,7 +2,10 @@
 
 pub(crate) mod clock;
 pub(crate) mod inspect;
+#[cfg(kafka)]
+pub(crate) mod kafka;
 pub(crate) mod memory;
+pub(crate) mod partition;
 #[cfg(feature = "postgres")]
 pub(crate) mod postgres;
 pub(crate) mod roster;

@@ -1,5 +1,6 @@
 //! Consumers as a store knows them, and the rules for registering one.
 
+use super::partition::{OnKafka, Partition};
 use crate::vocabulary::config::{Ordering, Start};
 use crate::vocabulary::error::{Error, Result};
 use crate::vocabulary::message::Selection;
@@ -34,6 +35,8 @@ pub(crate) struct ConsumerState {
     pub takes: Selection,
     /// Raised when an operator resubmits or discards its dead letters.
     pub rows_revision: i64,
+    /// Set if its lanes are Kafka's partitions.
+    pub kafka: Option<OnKafka>,
     pub members: Vec<Member>,
     pub lanes: Vec<LaneState>,
 }
@@ -57,6 +60,8 @@ pub(crate) struct LaneState {
     pub void: bool,
     /// The one node that a broadcast lane is for.
     pub private_to: Option<String>,
+    /// Without one, it is a lane of the log.
+    pub partition: Option<Partition>,
 }
 
 impl ConsumerState {
@@ -80,6 +85,11 @@ impl ConsumerState {
 
     pub fn is_running(&self) -> bool {
         self.members.iter().any(|member| !member.expired)
+    }
+
+    /// Whether it has been told to seek in Kafka, and no node has carried that out yet.
+    pub fn awaits_seek(&self) -> bool {
+        self.kafka.as_ref().is_some_and(|it| it.seek.is_some())
     }
 
     pub fn check_deletable(&self) -> Result<()> {
@@ -108,6 +118,17 @@ pub(crate) enum Enrolment<'a> {
     /// old ones have no live rows; the store checks that, and answers with [`Declaration::unsettled`].
     #[cfg_attr(not(sql), expect(dead_code))]
     Reshaped(&'a ConsumerState),
+}
+
+#[cfg(sql)]
+impl<'a> Enrolment<'a> {
+    /// The stored consumer that the declared one is, or takes over.
+    pub fn known(&self) -> Option<&'a ConsumerState> {
+        match *self {
+            Self::New => None,
+            Self::Known(known) | Self::Alias(known) | Self::Reshaped(known) => Some(known),
+        }
+    }
 }
 
 impl Declaration {
@@ -141,15 +162,27 @@ impl Declaration {
         if former.is_shaped_like(self) {
             return Ok(Enrolment::Known(former));
         }
-        let at_rest = former.lanes.iter().all(|lane| {
-            lane.private_to.is_some()
-                || lane.holder.is_none() && lane.cursor == former.lanes[0].cursor
-        });
+        // Partitions stay the lanes whatever the ordering, so their cursors may differ.
+        let in_step =
+            |lane: &LaneState| lane.partition.is_some() || lane.cursor == former.lanes[0].cursor;
+        let at_rest = former
+            .lanes
+            .iter()
+            .all(|lane| lane.private_to.is_some() || lane.holder.is_none() && in_step(lane));
         if at_rest && !former.is_running() {
             Ok(Enrolment::Reshaped(former))
         } else {
             Err(self.unsettled(former))
         }
+    }
+
+    #[cfg(sql)]
+    pub fn left_the_log(&self) -> String {
+        format!(
+            "consumer {:?} reads Kafka, and this binary would run it on the database's log; run it \
+             with `Kafka::new(brokers, store)`, or delete the consumer to start it afresh",
+            self.id
+        )
     }
 
     pub fn unsettled(&self, former: &ConsumerState) -> String {

@@ -65,6 +65,11 @@ pub(crate) trait Store:
     fn sql(&self) -> Option<&super::sql::SqlStore> {
         None
     }
+
+    #[cfg(kafka)]
+    fn kafka(self: Arc<Self>) -> Option<Arc<super::kafka::KafkaStore>> {
+        None
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -133,7 +138,7 @@ pub(crate) trait Roster {
 
     /// Takes those of the lanes that are still as they were `seen`, and that no other live node
     /// holds. In one whose holder died, events up to `window` beyond the cursor, but not beyond
-    /// `head`, become suspect.
+    /// `head` or the end of its partition, become suspect.
     async fn claim(
         &self,
         seen: &[Lease],

@@ -65,7 +65,7 @@ impl Assignment {
         Self {
             vintage,
             key: state.key,
-            paused: state.paused,
+            paused: state.paused || state.awaits_seek(),
             rows_revision: state.rows_revision,
             wanted,
             quota,

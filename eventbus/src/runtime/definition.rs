@@ -36,9 +36,10 @@ pub(crate) struct Definition {
 
 impl Definition {
     pub fn takes(&self) -> Selection {
-        match &self.config.pattern {
-            Some(pattern) => Selection::from_iter([pattern.as_str()]),
-            None => Selection::of(&self.probes),
+        match (&self.config.selection, &self.config.pattern) {
+            (Some(selection), _) => selection.clone(),
+            (None, Some(pattern)) => Selection::from_iter([pattern.as_str()]),
+            (None, None) => Selection::of(&self.probes),
         }
     }
 

@@ -9,6 +9,8 @@ pub(crate) mod call;
 mod consumer;
 pub(crate) mod definition;
 mod feed;
+#[cfg(kafka)]
+mod kafka;
 mod keeper;
 mod lease;
 mod maintenance;

@@ -42,6 +42,9 @@ pub(crate) struct Settings {
 pub(crate) struct Node {
     pub store: Arc<dyn Store>,
     pub traits: Traits,
+    /// The same store, if it has Kafka.
+    #[cfg(kafka)]
+    pub(super) kafka: Option<Arc<crate::engine::kafka::KafkaStore>>,
     pub settings: Settings,
     pub states: States,
     /// Held from checking new consumers against the running ones until they run too.
@@ -78,6 +81,8 @@ impl Node {
         let traits = store.traits();
         let node = Arc::new(Self {
             lease: LeaseClock::new(traits.durable.then_some(settings.tenancy.lease)),
+            #[cfg(kafka)]
+            kafka: store.clone().kafka(),
             store,
             traits,
             settings,
@@ -94,6 +99,8 @@ impl Node {
         });
         let mut guard = StopOnDrop(Some(node.clone()));
         node.store.prepare(true).await?;
+        #[cfg(kafka)]
+        let consumers = node.with_forwarder(consumers)?;
         node.enrol(consumers).await?;
         let registered = node.store.survey().await?;
         if !node.settings.publish_only {
@@ -112,6 +119,8 @@ impl Node {
             self.supervise(chores, "heartbeat", lease::renew);
             self.supervise(chores, "burier", lease::bury);
         }
+        #[cfg(kafka)]
+        self.supervise(chores, "Kafka watcher", super::kafka::watch);
     }
 
     /// Registers the consumers, and runs them unless the node only publishes.

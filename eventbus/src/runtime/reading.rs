@@ -33,6 +33,10 @@ pub(super) trait Source: Send {
 }
 
 pub(super) fn source(node: &Arc<Node>, consumer: &Arc<Consumer>) -> Box<dyn Source> {
+    #[cfg(kafka)]
+    if let Some(store) = node.kafka_for(consumer) {
+        return Box::new(super::kafka::KafkaSource::new(node, consumer, store));
+    }
     let head = node.watch.head.subscribe();
     Box::new(LogSource { node: node.clone(), consumer: consumer.clone(), head })
 }
@@ -56,6 +60,15 @@ impl Consumer {
             Interest::Skips
         }
     }
+
+    /// Reports the event that reading has stopped at, if any.
+    pub fn note_deferral(&self, node: &Node, deferred: Option<&Record>) {
+        let id = &self.definition.id;
+        let Some(record) = deferred else { return node.troubles.clear(Concern::Version, id) };
+        let name = record.envelope.name();
+        let cause = format!("it has reached a `{name}`, which only another version of it takes");
+        node.troubles.report(Concern::Version, id, &cause);
+    }
 }
 
 struct LogSource {
@@ -70,11 +83,10 @@ impl Source for LogSource {
         // The head comes first, so that the assignment is at least as new as its events.
         let head = *self.head.borrow_and_update();
         let assignment = self.consumer.assignment();
-        let (id, ordering) =
-            (&self.consumer.definition.id, self.consumer.definition.config.ordering);
+        let ordering = self.consumer.definition.config.ordering;
         let Some(after) = wants.iter().map(|want| want.after).min().filter(|after| *after < head)
         else {
-            self.node.troubles.clear(Concern::Version, id);
+            self.consumer.note_deferral(&self.node, None);
             return Ok(Vec::new());
         };
         let page = self.node.page(after, head).await?;
@@ -104,22 +116,13 @@ impl Source for LogSource {
                 continue;
             };
             if interest == Interest::Defers {
-                deferred = Some(record);
+                deferred = Some(&**record);
                 break;
             }
             events[at].push((hash, record.clone()));
         }
-        match deferred {
-            Some(record) => {
-                end = record.position - 1;
-                let cause = format!(
-                    "it has reached a `{}`, which only another version of it takes",
-                    record.envelope.name()
-                );
-                self.node.troubles.report(Concern::Version, id, &cause);
-            }
-            None => self.node.troubles.clear(Concern::Version, id),
-        }
+        self.consumer.note_deferral(&self.node, deferred);
+        let end = deferred.map_or(end, |record| record.position - 1);
         let moved = wants.iter().zip(events).filter(|(want, _)| want.after < end);
         Ok(moved
             .map(|(want, events)| Stretch {

@@ -3,17 +3,49 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use foldhash::HashMap;
+
 use super::consumer::Consumer;
 use super::node::Node;
-use crate::engine::roster::ConsumerState;
+use crate::engine::partition::Partition;
+use crate::engine::roster::{ConsumerState, LaneState};
 use crate::engine::store::Lanes;
 use crate::vocabulary::config::Ordering;
 use crate::vocabulary::error::{Error, Result};
+use crate::vocabulary::progress::LaneId;
 use crate::vocabulary::record::Position;
 
 /// Nothing announces the progress of other nodes, so the store is asked, ever less often.
 const FIRST_LOOK: Duration = Duration::from_millis(20);
 const LONGEST_WAIT: Duration = Duration::from_millis(250);
+
+/// How far the cursors have to come.
+enum Goal {
+    Log(Position),
+    /// The partition of each lane, as it stood. A lane that is newer has nothing to wait for.
+    #[cfg_attr(not(kafka), expect(dead_code))]
+    Partitions(HashMap<LaneId, Partition>),
+}
+
+impl Goal {
+    fn of(&self, lane: LaneId) -> Position {
+        match self {
+            Self::Log(through) => *through,
+            Self::Partitions(partitions) => partitions.get(&lane).map_or(0, Partition::head),
+        }
+    }
+
+    /// Forgets the partitions that have been made anew.
+    fn review(&mut self, survey: &[ConsumerState]) {
+        let Self::Partitions(partitions) = self else { return };
+        for lane in survey.iter().flat_map(|consumer| &consumer.lanes) {
+            let base = lane.partition.as_ref().map(|it| it.base);
+            if partitions.get(&lane.lease.lane).is_some_and(|it| Some(it.base) != base) {
+                partitions.remove(&lane.lease.lane);
+            }
+        }
+    }
+}
 
 impl Node {
     /// Each round settles the log up to its head. What the handlers of round `n` publish has a
@@ -48,14 +80,28 @@ impl Node {
     }
 
     async fn settle_through(&self, through: Position) {
-        let (mut waiting, mut wait) = (self.running(), FIRST_LOOK);
+        #[cfg(kafka)]
+        if let Some(kafka) = self.kafka_engine() {
+            let (readers, forwarder) =
+                self.running().into_iter().partition(|it| self.kafka_for(it).is_some());
+            self.reach(forwarder, Goal::Log(through)).await;
+            let survey = patiently(|| kafka.catch_up()).await;
+            let lanes = survey.into_iter().flat_map(|consumer| consumer.lanes);
+            let partitions = lanes.filter_map(|lane| Some((lane.lease.lane, lane.partition?)));
+            return self.reach(readers, Goal::Partitions(partitions.collect())).await;
+        }
+        self.reach(self.running(), Goal::Log(through)).await;
+    }
+
+    async fn reach(&self, mut waiting: Vec<Arc<Consumer>>, mut goal: Goal) {
+        let mut wait = FIRST_LOOK;
         loop {
             let mut progressed = std::pin::pin!(self.progressed.notified());
             progressed.as_mut().enable();
             let mut worth_asking = wait == LONGEST_WAIT;
             for consumer in &waiting {
                 let mut scheduler = consumer.scheduler.lock();
-                let reached = scheduler.await_cursors(through);
+                let reached = scheduler.await_cursors(|lane| goal.of(lane));
                 worth_asking |= reached || !scheduler.has_ready();
                 if !reached {
                     consumer.attention.notify_one();
@@ -63,8 +109,9 @@ impl Node {
             }
             if worth_asking {
                 let survey = patiently(|| self.store.survey()).await;
+                goal.review(&survey);
                 for consumer in std::mem::take(&mut waiting) {
-                    if !patiently(|| self.has_settled(&consumer, &survey, through)).await {
+                    if !patiently(|| self.has_settled(&consumer, &survey, &goal)).await {
                         waiting.push(consumer);
                     }
                 }
@@ -84,7 +131,7 @@ impl Node {
         &self,
         consumer: &Consumer,
         survey: &[ConsumerState],
-        through: Position,
+        goal: &Goal,
     ) -> Result<bool> {
         let config = &consumer.definition.config;
         let Some(state) = ConsumerState::find(survey, &consumer.definition.id) else {
@@ -93,16 +140,24 @@ impl Node {
         if state.paused {
             return Ok(true);
         }
-        let passed = state.lanes_for(self.id()).all(|lane| lane.cursor >= through);
         // The cursor of a FIFO queue stays behind a dead letter that holds it.
         let may_be_held = config.ordering == Ordering::Fifo && config.holds();
-        let ids: Vec<_> = state.lanes_for(self.id()).map(|lane| lane.lease.lane).collect();
-        if ids.is_empty() || !passed && !may_be_held {
+        let lanes: Vec<_> = state.lanes_for(self.id()).collect();
+        let goal = |lane: &LaneState| goal.of(lane.lease.lane);
+        let has_passed = |lane: &&LaneState| lane.cursor >= goal(lane);
+        if !may_be_held && !lanes.iter().all(has_passed) {
             return Ok(false);
         }
-        let lanes = Lanes { consumer: state.key, ids: &ids, holds: config.holds() };
-        let rows = self.store.outstanding(lanes, through).await?;
-        Ok(!rows.runnable && (passed || rows.held))
+        for alike in lanes.chunk_by(|a, b| goal(a) == goal(b)) {
+            let ids: Vec<_> = alike.iter().map(|lane| lane.lease.lane).collect();
+            let asked = Lanes { consumer: state.key, ids: &ids, holds: config.holds() };
+            let rows = self.store.outstanding(asked, goal(alike[0])).await?;
+            if rows.runnable || !(rows.held || alike.iter().all(has_passed)) {
+                return Ok(false);
+            }
+        }
+        // On Kafka it has no lane until a topic appears. Otherwise, it is about to join again.
+        Ok(!lanes.is_empty() || state.kafka.is_some() && state.has_member(self.id()))
     }
 }
 

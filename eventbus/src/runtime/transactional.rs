@@ -3,12 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use foldhash::HashSet;
 use tokio::time::Instant;
 
 use super::attempt::{Fault, Runner};
 use super::call::Scope;
 use super::definition::Definition;
-use super::node::Node;
+use super::node::{Node, Settings};
 use super::pending::Pending;
 use super::troubles::Concern;
 use crate::engine::sql::SqlStore;
@@ -87,8 +88,7 @@ impl Runner {
             }
         };
         let begun = Instant::now();
-        let mut fresh = transaction.acknowledge(places(entries)).await?;
-        fresh.sort_unstable();
+        let fresh = self.acknowledge(&mut transaction, entries).await?;
         let is_fresh = |entry: &&Entry| fresh.binary_search(&place(entry)).is_ok();
         let ending = if entries.len() > 1 && self.consumer.definition.config.batch.is_none() {
             self.run_each(sql, &mut transaction, entries, is_fresh).await?
@@ -130,6 +130,40 @@ impl Runner {
             }
         }
         Ok(outcome)
+    }
+
+    /// Returns, sorted, the places of the events that no earlier transaction has handled.
+    async fn acknowledge(
+        &self,
+        transaction: &mut HandlerTransaction<'_>,
+        entries: &[Entry],
+    ) -> Result<Vec<Place>> {
+        let mut fresh = transaction.acknowledge(places(entries)).await?;
+        fresh.sort_unstable();
+        // Kafka may have an event twice, as it does after a forwarder has sent it again.
+        let from_kafka = entries.iter().filter(|entry| fresh.binary_search(&place(entry)).is_ok());
+        let from_kafka: Vec<_> =
+            from_kafka.filter_map(|it| Some((self.identity(it)?, place(it)))).collect();
+        if !from_kafka.is_empty() {
+            let doubted: HashSet<_> = from_kafka.iter().map(|(_, place)| *place).collect();
+            let Settings { retention, idempotency_window, .. } = self.node.settings;
+            let first =
+                transaction.take_receipts(from_kafka, retention.max(idempotency_window)).await?;
+            let first: HashSet<_> = first.into_iter().collect();
+            fresh.retain(|place| !doubted.contains(place) || first.contains(place));
+        }
+        Ok(fresh)
+    }
+
+    /// What the copies of an event from Kafka have in common. It is part of the stored format.
+    fn identity(&self, Entry { record, .. }: &Entry) -> Option<String> {
+        let source = &record.origin.as_ref()?.source;
+        let node = if self.consumer.definition.config.broadcast { self.node.id() } else { "" };
+        Some(format!(
+            "{}\0{node}\0{source}\0{}",
+            self.consumer.assignment().key,
+            record.envelope.id
+        ))
     }
 
     fn judge_commit(

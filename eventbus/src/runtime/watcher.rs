@@ -60,6 +60,15 @@ impl Node {
         polls.wait_for(|poll| counts(poll) > begun).await.map(|poll| *poll).unwrap_or_default()
     }
 
+    /// Waits until consumers have been told of every registration that came before the call.
+    #[cfg(kafka)]
+    pub(super) async fn poll_now(&self) -> Result<()> {
+        const PATIENCE: Duration = Duration::from_secs(5);
+        let polled = tokio::time::timeout(PATIENCE, self.next_poll(|poll| poll.number)).await;
+        let silent = |_| crate::Error::Storage(format!("no poll ended within {PATIENCE:?}").into());
+        polled.map(drop).map_err(silent)
+    }
+
     /// The head, once all that was committed before the call is in the log.
     pub(super) async fn fresh_head(&self) -> Position {
         self.next_poll(|poll| poll.caught_up).await;

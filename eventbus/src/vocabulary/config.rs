@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::error::DecodeError;
-use super::message::Message;
+use super::message::{Message, Selection};
 use super::record::Record;
 use super::time::LONGEST_WAIT;
 
@@ -130,6 +130,8 @@ pub struct Config {
     pub(crate) timeout: Option<Duration>,
     pub(crate) filter: Option<Filter>,
     pub(crate) pattern: Option<String>,
+    /// What one of the library's own consumers takes, in place of a pattern or a type.
+    pub(crate) selection: Option<Selection>,
     pub(crate) start: Start,
     pub(crate) batch: Option<usize>,
     pub(crate) on_exhausted: OnExhausted,
@@ -154,6 +156,7 @@ impl Config {
             timeout: None,
             filter: None,
             pattern: None,
+            selection: None,
             start: Start::Latest,
             batch: None,
             on_exhausted: OnExhausted::CarryOn,

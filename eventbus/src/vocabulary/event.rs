@@ -93,7 +93,7 @@ impl Probe {
         let name = record.envelope.name();
         if name == self.name {
             let copy = record.published_value().and_then(self.duplicate);
-            return copy.map_or_else(|| self.decode(&record.json()?), Ok);
+            return copy.map_or_else(|| self.decode(&record.sound_json()?), Ok);
         }
         let mismatch = || DecodeError::new(name, format_args!("it is not a `{}`", self.name));
         let upcast = self.upcast.as_ref().ok_or_else(mismatch)?;

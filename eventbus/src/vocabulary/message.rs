@@ -84,7 +84,7 @@ impl Message for RawEvent {
     }
 
     fn __restore(record: &Record) -> Result<Self, DecodeError> {
-        Ok(Self { envelope: record.envelope.clone(), json: record.json()?.into_owned() })
+        Ok(Self { envelope: record.envelope.clone(), json: record.sound_json()?.into_owned() })
     }
 }
 

@@ -20,6 +20,17 @@ pub struct Record {
     pub(crate) published_at: SystemTime,
     pub(crate) envelope: Envelope,
     pub(crate) payload: Payload,
+    /// Only an event that was read from Kafka has one.
+    pub(crate) origin: Option<Arc<Origin>>,
+}
+
+#[derive(Debug, Default)]
+#[cfg_attr(not(sql), expect(dead_code))]
+pub(crate) struct Origin {
+    /// The CloudEvents source, within which the event's ID is unique.
+    pub source: Box<str>,
+    /// Why no handler may have it. The payload is then kept only for an operator to see.
+    pub flaw: Option<Box<str>>,
 }
 
 pub(crate) enum Payload {
@@ -37,7 +48,7 @@ impl Payload {
 
 impl Record {
     pub(crate) fn unplaced(envelope: Envelope, payload: Payload, now: SystemTime) -> Self {
-        Self { position: 0, published_at: now, envelope, payload }
+        Self { position: 0, published_at: now, envelope, payload, origin: None }
     }
 
     pub(crate) fn json(&self) -> Result<Cow<'_, str>, DecodeError> {
@@ -46,6 +57,14 @@ impl Record {
             Payload::Value(value, probe) => (probe.codec.encode)(&**value)
                 .map(Cow::Owned)
                 .map_err(|error| DecodeError::new(probe.name, error)),
+        }
+    }
+
+    /// The JSON, if a handler may have it.
+    pub(crate) fn sound_json(&self) -> Result<Cow<'_, str>, DecodeError> {
+        match self.origin.as_ref().and_then(|origin| origin.flaw.as_ref()) {
+            Some(flaw) => Err(DecodeError::new(self.envelope.name(), flaw)),
+            None => self.json(),
         }
     }
 

@@ -1,6 +1,7 @@
 //! The mistakes that can be found in consumers before anything runs.
 
 use super::registration::Registration;
+use crate::engine::partition::FORWARDER;
 use crate::runtime::definition::{Definition, Need};
 use crate::runtime::node::States;
 use crate::vocabulary::config::Ordering;
@@ -43,6 +44,9 @@ fn identity_mistakes(
     let mut mistakes = Vec::new();
     if !(1..=LONGEST_ID).contains(&id.len()) || id.contains(char::is_control) {
         mistakes.push(format!("an ID must have 1 to {LONGEST_ID} bytes and no control character"));
+    }
+    if [Some(id), former].into_iter().flatten().any(|it| it == FORWARDER) {
+        mistakes.push(format!("the ID {FORWARDER:?} is the library's own; choose another"));
     }
     if former == Some(id) {
         mistakes.push("`renamed_from` is its own ID; remove it".to_owned());

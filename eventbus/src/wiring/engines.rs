@@ -2,13 +2,21 @@
 
 use std::sync::Arc;
 
+#[cfg(kafka)]
+use crate::engine::kafka::{self, KafkaStore};
 use crate::engine::memory::{Memory, MemoryStore};
 #[cfg(feature = "postgres")]
 use crate::engine::postgres::{self, Postgres};
+#[cfg(sql)]
+use crate::engine::sql::SqlStore;
 #[cfg(feature = "sqlite")]
 use crate::engine::sqlite::{self, Sqlite};
 use crate::engine::store::{Store, Tenancy};
 use crate::vocabulary::error::{Error, Result};
+
+#[cfg(sql)]
+pub(super) const NEEDS_SQL: &str = "Kafka needs a store for its outbox, retries and dead letters; \
+                                    give `Kafka::new` SQLite or PostgreSQL";
 
 /// Where events are kept: [`Memory`], a sqlx pool, a configured engine, or a URL (`memory:`,
 /// `sqlite://events.db`, `postgres://…`). It cannot be implemented outside this crate.
@@ -34,6 +42,9 @@ pub(crate) enum Kind {
     Postgres(Postgres),
     #[cfg(feature = "postgres")]
     PostgresUrl(String),
+    /// Its store is one of the SQL engines.
+    #[cfg(kafka)]
+    Kafka(Box<(Kind, kafka::Options)>),
 }
 
 impl Kind {
@@ -45,23 +56,40 @@ impl Kind {
             Self::Sqlite(_) | Self::SqliteUrl(_) => sqlite::NAME,
             #[cfg(feature = "postgres")]
             Self::Postgres(_) | Self::PostgresUrl(_) => postgres::NAME,
+            #[cfg(kafka)]
+            Self::Kafka(kafka) => kafka.0.name(),
         }
     }
 
     /// With `create`, a missing SQLite file is made.
-    #[cfg_attr(not(feature = "sqlite"), expect(unused_variables))]
+    #[cfg_attr(not(sql), expect(unused_variables))]
     pub async fn open(self, tenancy: Tenancy, create: bool) -> Result<Arc<dyn Store>> {
         Ok(match self {
             Self::Memory => Arc::new(MemoryStore::new(tenancy)),
-            #[cfg(feature = "sqlite")]
-            Self::Sqlite(engine) => Arc::new(engine.open(tenancy)),
-            #[cfg(feature = "sqlite")]
-            Self::SqliteUrl(url) => Arc::new(Sqlite::connect(&url, create).await?.open(tenancy)),
-            #[cfg(feature = "postgres")]
-            Self::Postgres(engine) => Arc::new(engine.open(tenancy)?),
-            #[cfg(feature = "postgres")]
-            Self::PostgresUrl(url) => Arc::new(Postgres::connect(&url).await?.open(tenancy)?),
+            #[cfg(kafka)]
+            Self::Kafka(kafka) => {
+                let (store, options) = *kafka;
+                Arc::new(KafkaStore::new(store.open_sql(tenancy, create).await?, options)?)
+            }
+            #[cfg(sql)]
+            sql => Arc::new(sql.open_sql(tenancy, create).await?),
         })
+    }
+
+    #[cfg(sql)]
+    #[cfg_attr(not(feature = "sqlite"), expect(unused_variables))]
+    async fn open_sql(self, tenancy: Tenancy, create: bool) -> Result<SqlStore> {
+        match self {
+            #[cfg(feature = "sqlite")]
+            Self::Sqlite(engine) => Ok(engine.open(tenancy)),
+            #[cfg(feature = "sqlite")]
+            Self::SqliteUrl(url) => Ok(Sqlite::connect(&url, create).await?.open(tenancy)),
+            #[cfg(feature = "postgres")]
+            Self::Postgres(engine) => engine.open(tenancy),
+            #[cfg(feature = "postgres")]
+            Self::PostgresUrl(url) => Postgres::connect(&url).await?.open(tenancy),
+            _ => Err(Error::setup(NEEDS_SQL)),
+        }
     }
 
     /// No error repeats the URL, which may hold a password.

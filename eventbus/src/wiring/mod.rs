@@ -13,6 +13,8 @@ pub(crate) mod delivery;
 pub(crate) mod deploy;
 pub(crate) mod engines;
 mod gauges;
+#[cfg(kafka)]
+pub(crate) mod kafka;
 pub(crate) mod parameters;
 pub(crate) mod publish;
 pub(crate) mod registration;

@@ -21,6 +21,8 @@ macro_rules! engines {
         join!($group, sqlite = Sqlite: any_engine durable own_log sql sqlite_only);
         #[cfg(feature = "postgres")]
         join!($group, postgres = Postgres: any_engine durable own_log sql postgres_only);
+        #[cfg(feature = "kafka")]
+        join!($group, kafka = Kafka: any_engine durable);
     };
 }
 

@@ -95,6 +95,7 @@ impl State {
                 paused: consumer.paused,
                 takes: takes.clone(),
                 rows_revision: consumer.rows_revision,
+                kafka: None,
                 members: consumer.joined.then_some(member).into_iter().collect(),
                 lanes: vec![LaneState {
                     lease: Lease { lane: key, token: consumer.token },
@@ -102,6 +103,7 @@ impl State {
                     holder: consumer.held.then(|| node.to_owned()),
                     void: false,
                     private_to: None,
+                    partition: None,
                 }],
             }
         };

@@ -12,7 +12,7 @@ use crate::vocabulary::dead_letter::StoredAttempt;
 use crate::vocabulary::envelope::{Envelope, Lineage, TraceContext};
 use crate::vocabulary::error::Result;
 use crate::vocabulary::progress::History;
-use crate::vocabulary::record::{Payload, Record};
+use crate::vocabulary::record::{Origin, Payload, Record};
 
 /// What `{event}` stands for.
 pub(crate) const EVENT_COLUMNS: [&str; 11] = [
@@ -49,6 +49,17 @@ pub(crate) fn event_values(record: &Record) -> [Value<'_>; EVENT_COLUMNS.len()] 
 
 /// Reads `position, published_at, {event}`.
 pub(crate) fn record(row: &mut Row) -> Result<Arc<Record>> {
+    record_from(None, row)
+}
+
+/// Reads `source, flaw, position, published_at, {event}`.
+pub(crate) fn record_with_origin(row: &mut Row) -> Result<Arc<Record>> {
+    let source = row.optional_text()?.map(Into::into);
+    let flaw = row.optional_text()?.map(Into::into);
+    record_from(source.map(|source| Arc::new(Origin { source, flaw })), row)
+}
+
+fn record_from(origin: Option<Arc<Origin>>, row: &mut Row) -> Result<Arc<Record>> {
     let (position, published_at) = (row.int()?, row.time()?);
     let envelope = Envelope {
         id: row.text()?.into(),
@@ -64,7 +75,7 @@ pub(crate) fn record(row: &mut Row) -> Result<Arc<Record>> {
         },
     };
     let payload = Payload::json(row.text()?.to_owned());
-    Ok(Arc::new(Record { position, published_at, envelope, payload }))
+    Ok(Arc::new(Record { position, published_at, envelope, payload, origin }))
 }
 
 fn trace(row: &mut Row) -> Result<Option<Arc<TraceContext>>> {
@@ -96,4 +107,8 @@ pub(crate) fn to_json(value: &impl Serialize) -> Value<'static> {
 
 pub(crate) fn from_json<T: DeserializeOwned>(row: &mut Row) -> Result<T> {
     serde_json::from_str(row.text()?).map_err(corrupt)
+}
+
+pub(crate) fn from_optional_json<T: DeserializeOwned>(row: &mut Row) -> Result<Option<T>> {
+    row.optional_text()?.map(serde_json::from_str).transpose().map_err(corrupt)
 }

@@ -1,5 +1,7 @@
 //! An operator's commands.
 
+use std::collections::BTreeSet;
+
 use async_trait::async_trait;
 
 use super::connection::{Row, only_row};
@@ -9,10 +11,13 @@ use super::registration::lock_log_bounds;
 use super::session::Session;
 use super::statement::Query;
 use super::{SqlStore, codec, roster};
+use crate::engine::partition::{Floor, SeekRequest};
 use crate::engine::roster::ConsumerState;
 use crate::engine::store::{Control, Seek};
 use crate::vocabulary::dead_letter::{DeadLetter, DeadLetterFilter};
-use crate::vocabulary::error::Result;
+use crate::vocabulary::error::{Error, Result};
+use crate::vocabulary::record::Position;
+use crate::vocabulary::time;
 
 #[async_trait]
 impl Control for SqlStore {
@@ -26,7 +31,8 @@ impl Control for SqlStore {
 
     async fn seek(&self, consumer: &str, to: Seek) -> Result<()> {
         let mut session = self.begin().await?;
-        let key = find(&mut session, consumer).await?.key;
+        let consumer = find(&mut session, consumer).await?;
+        let key = consumer.key;
         session.run(query!("statements/lock_lanes").bind(key)).await?;
         let (pruned, head) = lock_log_bounds(&mut session).await?;
         let first_since = match to {
@@ -37,6 +43,9 @@ impl Control for SqlStore {
             _ => None,
         };
         let cursor = to.cursor(pruned, head, first_since);
+        if consumer.kafka.is_some() {
+            return request_seek(session, &consumer, to, cursor, pruned).await;
+        }
         session.run(query!("statements/seek_rows").bind(key).bind(cursor)).await?;
         session.run(query!("statements/seek_acknowledgements").bind(key)).await?;
         session.run(query!("statements/seek_lanes").bind(key).bind(cursor)).await?;
@@ -115,6 +124,46 @@ impl SqlStore {
             .await?;
         session.commit_revision().await.map(|()| changed)
     }
+}
+
+/// Only Kafka knows the offsets, so this stops the consumer and leaves the rest to a node that
+/// can ask. `cursor` is where the seek would have come to in the log.
+async fn request_seek(
+    mut session: Session<'_>,
+    consumer: &ConsumerState,
+    to: Seek,
+    cursor: Position,
+    pruned: Position,
+) -> Result<()> {
+    let partitions = consumer.lanes.iter().filter_map(|lane| lane.partition.as_ref());
+    let partitions: BTreeSet<_> = partitions.map(|partition| &partition.id).collect();
+    let (request, floor) = match to {
+        Seek::Earliest => (SeekRequest::Earliest, Floor::default()),
+        Seek::Latest => {
+            let now = only_row(session.fetch(query!("statements/read_clock")).await?)?.time()?;
+            (SeekRequest::Latest { asked_at_micros: time::to_micros(now) }, Floor::at(cursor))
+        }
+        Seek::Time(time) => {
+            // Kafka may have events since then that the log no longer does.
+            let floor = if cursor > pruned { Floor::at(cursor) } else { Floor::default() };
+            (SeekRequest::Time { micros: time::to_micros(time::clamped(time)) }, floor)
+        }
+        Seek::Position(position) if partitions.len() <= 1 => {
+            (SeekRequest::Position(position.try_into().unwrap_or(Position::MAX)), Floor::default())
+        }
+        Seek::Position(_) => {
+            return Err(Error::Refused(format!(
+                "consumer {:?} reads {} Kafka partitions, and each has positions of its own; seek \
+                 it to a time instead",
+                consumer.id,
+                partitions.len()
+            )));
+        }
+    };
+    let note = query!("statements/request_seek").bind(consumer.key);
+    session.run(note.bind(codec::to_json(&floor)).bind(codec::to_json(&request))).await?;
+    session.run(query!("statements/void_leases").bind(consumer.key)).await?;
+    session.commit_revision().await
 }
 
 async fn find(session: &mut Session<'_>, id: &str) -> Result<ConsumerState> {

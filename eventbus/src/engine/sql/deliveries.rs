@@ -94,7 +94,7 @@ impl Deliveries for SqlStore {
 }
 
 async fn write_rows(session: &mut Session<'_>, progress: &Progress) -> Result<()> {
-    const STATE_COLUMNS: [&str; 11] = [
+    const STATE_COLUMNS: [&str; 13] = [
         "lane",
         "strand",
         "position",
@@ -106,6 +106,8 @@ async fn write_rows(session: &mut Session<'_>, progress: &Progress) -> Result<()
         "delay",
         "reference",
         "cause",
+        "source",
+        "flaw",
     ];
     let columns = [&STATE_COLUMNS[..], &EVENT_COLUMNS[..]].concat();
     let put = query!("statements/put_rows").given(&columns, progress.rows.iter().map(row_values));
@@ -123,6 +125,7 @@ fn row_values(row: &progress::Row) -> impl Iterator<Item = Value<'_>> {
         RowState::Dead { reference } => (None, Some(reference.as_str())),
         RowState::Queued | RowState::Running => (None, None),
     };
+    let origin = row.record.origin.as_deref();
     let state = [
         row.strand.lane.into(),
         row.strand.hash.into(),
@@ -135,6 +138,8 @@ fn row_values(row: &progress::Row) -> impl Iterator<Item = Value<'_>> {
         delay.into(),
         reference.into(),
         reference.map(|_| cause_of(row.history.last_error().unwrap_or_default())).into(),
+        origin.map(|it| &*it.source).into(),
+        origin.and_then(|it| it.flaw.as_deref()).into(),
     ];
     state.into_iter().chain(codec::event_values(&row.record))
 }
@@ -179,7 +184,7 @@ fn loaded_row(mut row: Row) -> Result<(LoadedRow, usize)> {
         interrupted: row.flag()?,
         due: row.flag()?,
         history: codec::history(&mut row)?,
-        record: codec::record(&mut row)?,
+        record: codec::record_with_origin(&mut row)?,
     };
     let weight = loaded.record.weight();
     Ok((loaded, weight))

@@ -4,8 +4,11 @@
 //! runs, so a repeated delivery finds it, or waits for a rival that is still committing. It is
 //! deleted once a saved cursor makes it needless.
 
+use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
+
+use sha2::{Digest, Sha256};
 
 use super::SqlStore;
 use super::connection::{Connection, Transaction, error_code};
@@ -33,6 +36,8 @@ pub(crate) struct HandlerTransaction<'t> {
     transaction: Transaction<'t>,
     tainted: &'t mut bool,
     steps: usize,
+    /// Those that it has asked for, by the hash of their identity.
+    receipts: BTreeMap<String, Place>,
 }
 
 impl SqlStore {
@@ -60,7 +65,13 @@ impl HandlerSession<'_> {
             *tainted = false;
             return Ok(None);
         }
-        Ok(Some(HandlerTransaction { store, transaction: begun?, tainted, steps: 0 }))
+        Ok(Some(HandlerTransaction {
+            store,
+            transaction: begun?,
+            tainted,
+            steps: 0,
+            receipts: BTreeMap::new(),
+        }))
     }
 
     /// Ends a transaction that was dropped in mid-query. The server would otherwise run the query
@@ -89,8 +100,31 @@ impl HandlerTransaction<'_> {
         fresh.into_iter().map(|mut row| Ok((row.int()?, row.int()?))).collect()
     }
 
-    /// Takes back the acknowledgements of events that were not handled after all.
+    /// Of events that may reach a consumer in several Kafka records, returns those that are in no
+    /// other record which it has taken `within` this time. Equal identities make one event.
+    pub async fn take_receipts(
+        &mut self,
+        events: Vec<(String, Place)>,
+        within: Duration,
+    ) -> Result<Vec<Place>> {
+        // In the order of their hashes, so that rival transactions cannot deadlock.
+        for (identity, place) in events {
+            self.receipts.entry(format!("{:x}", Sha256::digest(identity))).or_insert(place);
+        }
+        let rows = self
+            .receipts
+            .iter()
+            .map(|(it, (lane, at))| [it.clone().into(), (*lane).into(), (*at).into()]);
+        let take = query!("statements/take_receipts").bind(within);
+        let taken = self.run(take.given(&["identity", "lane", "position"], rows)).await?;
+        taken.into_iter().map(|mut row| Ok((row.int()?, row.int()?))).collect()
+    }
+
+    /// Takes back the acknowledgements and receipts of events that were not handled after all.
     pub async fn retract(&mut self, places: Vec<Place>) -> Result<()> {
+        let receipts = self.receipts.extract_if(.., |_, place| places.contains(place));
+        let receipts: Vec<_> = receipts.map(|(identity, _)| identity).collect();
+        self.run(query!("statements/return_receipts").given_list("returned", receipts)).await?;
         self.run(given_places(query!("statements/retract_acknowledgements"), places))
             .await
             .map(drop)

@@ -169,7 +169,8 @@ impl Log for SqlStore {
             session.run(query!("statements/note_pruned").bind(through)).await?;
         }
         let keys = session.run(query!("statements/prune_keys").bind(PRUNE_STEP)).await?;
+        let receipts = session.run(query!("statements/prune_receipts").bind(PRUNE_STEP)).await?;
         session.commit().await?;
-        Ok(through == step_end || keys == PRUNE_STEP)
+        Ok(through == step_end || keys.max(receipts) == PRUNE_STEP)
     }
 }

@@ -14,39 +14,74 @@ use crate::vocabulary::record::Position;
 const LANES: u32 = 32;
 
 pub(super) async fn register(store: &SqlStore, all: &[Declaration], join: bool) -> Result<()> {
-    let node = &*store.tenancy.node;
-    let mut session = store.begin().await?;
-    if join {
-        session.run(store.renewal(false)).await?;
-    }
-    let (pruned, head) = lock_log_bounds(&mut session).await?;
-    let survey = roster::survey(&mut session).await?;
+    let mut registrar = Registrar::begin(store.begin().await?, join).await?;
+    let survey = roster::survey(&mut registrar.session).await?;
     for (declared, plan) in all.iter().zip(Declaration::plan_all(all, &survey)?) {
+        registrar.enrol_on_log(declared, plan).await?;
+    }
+    registrar.session.commit_revision().await
+}
+
+/// A transaction that no other registration overlaps.
+pub(crate) struct Registrar<'s> {
+    pub session: Session<'s>,
+    pub pruned: Position,
+    pub head: Position,
+    pub join: bool,
+}
+
+impl<'s> Registrar<'s> {
+    pub async fn begin(mut session: Session<'s>, join: bool) -> Result<Self> {
+        if join {
+            let store = session.store;
+            session.run(store.renewal(false)).await?;
+        }
+        let (pruned, head) = lock_log_bounds(&mut session).await?;
+        Ok(Self { session, pruned, head, join })
+    }
+
+    pub async fn enrol_on_log(
+        &mut self,
+        declared: &Declaration,
+        plan: Enrolment<'_>,
+    ) -> Result<ConsumerKey> {
+        let Self { session, pruned, head, join } = self;
+        if let Some(known) = plan.known().filter(|known| known.kafka.is_some()) {
+            // A publisher that has yet to be moved only means to keep the consumer's backlog.
+            return if *join { Err(Error::setup(declared.left_the_log())) } else { Ok(known.key) };
+        }
         let start = match declared.start {
-            Start::Latest => head,
-            Start::Earliest => pruned,
+            Start::Latest => *head,
+            Start::Earliest => *pruned,
         };
         let key = match plan {
             Enrolment::Alias(known) => known.key,
-            Enrolment::Known(known) => describe(&mut session, declared, Some(known)).await?,
-            Enrolment::Reshaped(former) => reshape(&mut session, declared, former, start).await?,
+            Enrolment::Known(known) => describe(session, declared, Some(known)).await?,
+            Enrolment::Reshaped(former) => reshape(session, declared, former, start).await?,
             Enrolment::New => {
-                let key = describe(&mut session, declared, None).await?;
-                add_shared_lanes(&mut session, declared, key, start).await?;
+                let key = describe(session, declared, None).await?;
+                add_shared_lanes(session, declared, key, start).await?;
                 key
             }
         };
-        if join {
-            let member = query!("statements/put_member").bind(key).bind(node);
-            session.run(member.bind(codec::to_json(&declared.takes))).await?;
-        }
-        if join && declared.broadcast {
+        if *join && declared.broadcast {
+            let node = &*session.store.tenancy.node;
             session
-                .run(query!("statements/add_private_lane").bind(key).bind(node).bind(head))
+                .run(query!("statements/add_private_lane").bind(key).bind(node).bind(*head))
                 .await?;
         }
+        self.admit(declared, key).await.map(|()| key)
     }
-    session.commit_revision().await
+
+    /// Makes this node a member of the consumer, if it joins.
+    pub async fn admit(&mut self, declared: &Declaration, key: ConsumerKey) -> Result<()> {
+        if self.join {
+            let member =
+                query!("statements/put_member").bind(key).bind(&*self.session.store.tenancy.node);
+            self.session.run(member.bind(codec::to_json(&declared.takes))).await?;
+        }
+        Ok(())
+    }
 }
 
 /// The last pruned position and the head. Nothing is pruned until the session ends.
@@ -57,7 +92,7 @@ pub(super) async fn lock_log_bounds(session: &mut Session<'_>) -> Result<(Positi
     Ok((pruned, last.unwrap_or(pruned)))
 }
 
-async fn describe(
+pub(crate) async fn describe(
     session: &mut Session<'_>,
     declared: &Declaration,
     known: Option<&ConsumerState>,

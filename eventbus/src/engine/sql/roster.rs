@@ -2,9 +2,11 @@
 
 use async_trait::async_trait;
 
+use super::connection::Row;
 use super::deliveries::given_leases;
 use super::session::{LOCK_PATIENCE, Session};
 use super::{SqlStore, codec};
+use crate::engine::partition::{OnKafka, Partition, PartitionId};
 use crate::engine::roster::{ConsumerState, Declaration, LaneState, Member};
 use crate::engine::store::Roster;
 use crate::vocabulary::error::Result;
@@ -68,6 +70,7 @@ impl Roster for SqlStore {
             let lease = Lease { lane: row.int()?, token: row.int()? + 1 };
             let (number, cursor, mut suspect_through) = (row.count()?, row.int()?, row.int()?);
             let abandoned = row.optional_text()?.is_some_and(|holder| holder != node);
+            let head = row.optional_int()?.unwrap_or(head);
             if abandoned {
                 suspect_through = suspect_through.max(head.min(cursor + window)).max(cursor);
             }
@@ -107,7 +110,7 @@ async fn forget_nodes(mut session: Session<'_>, nodes: &[String]) -> Result<()> 
     session.commit_revision().await
 }
 
-pub(super) async fn survey(session: &mut Session<'_>) -> Result<Vec<ConsumerState>> {
+pub(crate) async fn survey(session: &mut Session<'_>) -> Result<Vec<ConsumerState>> {
     let mut consumers = Vec::new();
     for mut row in session.fetch(query!("statements/list_consumers")).await? {
         consumers.push(ConsumerState {
@@ -119,6 +122,7 @@ pub(super) async fn survey(session: &mut Session<'_>) -> Result<Vec<ConsumerStat
             paused: row.flag()?,
             takes: codec::from_json(&mut row)?,
             rows_revision: row.int()?,
+            kafka: on_kafka(&mut row)?,
             members: Vec::new(),
             lanes: Vec::new(),
         });
@@ -141,7 +145,20 @@ pub(super) async fn survey(session: &mut Session<'_>) -> Result<Vec<ConsumerStat
             holder: row.optional_text()?.map(str::to_owned),
             void: row.optional_flag()?.unwrap_or(false),
             private_to: row.optional_text()?.map(str::to_owned),
+            partition: partition(&mut row)?,
         });
     }
     Ok(consumers)
+}
+
+fn on_kafka(row: &mut Row) -> Result<Option<OnKafka>> {
+    let (reads_kafka, seek) = (row.flag()?, codec::from_optional_json(row)?);
+    Ok(reads_kafka.then_some(OnKafka { seek }))
+}
+
+fn partition(row: &mut Row) -> Result<Option<Partition>> {
+    let Some(topic) = row.optional_text()?.map(Into::into) else { return Ok(None) };
+    let id = PartitionId { topic, number: row.count()? };
+    let (base, end) = (row.int()?, row.int()?);
+    Ok(Some(Partition { id, base, end, floor: codec::from_json(row)? }))
 }

@@ -20,10 +20,11 @@ const PATIENCE: Duration = Duration::from_secs(1);
 const PATIENCE_WHEN_STARVED: Duration = Duration::from_millis(25);
 
 impl Scheduler {
-    /// Has each cursor saved as soon as it reaches `position`, and says whether all have been.
-    pub fn await_cursors(&mut self, position: Position) -> bool {
+    /// Has each cursor saved as soon as it reaches its lane's goal, and says whether all have been.
+    pub fn await_cursors(&mut self, goal: impl Fn(LaneId) -> Position) -> bool {
         let mut reached = true;
         for lane in self.lanes.values_mut().filter(|lane| lane.tenure != Tenure::Lost) {
+            let position = goal(lane.lease.lane);
             lane.awaited = lane.awaited.max(position);
             reached &= lane.saved_cursor >= position;
         }

@@ -66,7 +66,7 @@ impl World<'_> {
     fn await_cursors(&self, node: &Node) {
         let store = self.store.borrow();
         let position = self.rng().i64(0..=store.head);
-        let (reached, leases) = node.with(|it| (it.await_cursors(position), it.leases()));
+        let (reached, leases) = node.with(|it| (it.await_cursors(|_| position), it.leases()));
         let is_saved = leases.iter().all(|it| store.roster.lanes[&it.lane].cursor >= position);
         assert!(is_saved || !reached, "cursors are said to be at {position} before they are saved");
         node.keeper_woken.set(true);

@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use super::Keeper;
+use crate::engine::partition::FORWARDER;
 use crate::policy::WINDOW;
 use crate::runtime::now;
 use crate::vocabulary::error::Result;
@@ -65,7 +66,9 @@ impl Keeper {
         if wanted.is_empty() {
             return Ok(false);
         }
-        let claimed = self.node.store.claim(&wanted, WINDOW, self.assignment.vintage.head).await?;
+        // The forwarder runs no user's code, so none of its events killed a node.
+        let window = if self.consumer.definition.id == FORWARDER { 0 } else { WINDOW };
+        let claimed = self.node.store.claim(&wanted, window, self.assignment.vintage.head).await?;
         self.claim_again_at = (claimed.len() < wanted.len()).then(|| now() + CLAIM_AGAIN_AFTER);
         self.may_have_strays = true;
         let mut scheduler = self.consumer.scheduler.lock();

@@ -6,9 +6,13 @@ create table eventbus.meta (
     format bigint not null,
     oldest_compatible_format bigint not null,
     revision bigint not null,
-    pruned_through bigint not null
+    pruned_through bigint not null,
+    -- Tells this store's events from all others in a Kafka topic.
+    identity text not null,
+    -- On the Kafka engine: every event beyond this position is in Kafka, or on its way.
+    forwarded_after bigint
 );
-insert into eventbus.meta values (true, 1, 1, 0, 0);
+insert into eventbus.meta values (true, 1, 1, 0, 0, gen_random_uuid()::text, null);
 
 -- A committed row here is an event that has yet to enter the log.
 create table eventbus.outbox (
@@ -87,7 +91,10 @@ create table eventbus.consumer (
     holds boolean not null,
     takes text not null,
     paused boolean not null default false,
-    rows_revision bigint not null default 0
+    rows_revision bigint not null default 0,
+    -- Set if it reads Kafka: the part of the log that it skips there, and a seek to carry out.
+    kafka_floor text,
+    kafka_seek text
 );
 
 create table eventbus.node (
@@ -108,6 +115,10 @@ create table eventbus.lane (
     consumer bigint not null,
     number bigint not null,
     private_to text,
+    -- With a topic, the number is a partition, and offset n is position base + n + 1.
+    topic text,
+    base bigint not null default 0,
+    kafka_floor text,
     cursor bigint not null,
     suspect_through bigint not null default 0,
     holder text,
@@ -137,6 +148,9 @@ create table eventbus.delivery (
     cause text,
     last_error text,
     errors text not null,
+    -- Of an event read from Kafka: its CloudEvents source, and why it cannot be decoded.
+    source text,
+    flaw text,
     id text not null,
     name text not null,
     key text,
@@ -177,3 +191,21 @@ create table eventbus.acknowledgement (
     primary key (lane, position)
 ) with (vacuum_truncate = false, autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 10000);
 
+
+-- The end of each Kafka partition that a consumer reads, when a node last looked.
+create table eventbus.watermark (
+    topic text not null,
+    number bigint not null,
+    end_offset bigint not null,
+    primary key (topic, number)
+) with (fillfactor = 50);
+
+-- Which Kafka record a transactional consumer took an event from. Others with its source and ID
+-- are duplicates.
+create table eventbus.receipt (
+    identity text collate "C" primary key,
+    lane bigint not null,
+    position bigint not null,
+    expires_at timestamptz not null
+) with (vacuum_truncate = false);
+create index on eventbus.receipt (expires_at);

@@ -1,3 +1,4 @@
-select key, id, formerly, ordering, broadcast, paused, takes, rows_revision
+select key, id, formerly, ordering, broadcast, paused, takes, rows_revision,
+    kafka_floor is not null, kafka_seek
 from eventbus.consumer
 order by key

@@ -1,6 +1,6 @@
 -- Where dead letters hold, the rows end before the next one.
 select lane, strand, interrupted, due_at is null or due_at <= statement_timestamp(),
-    attempts, errors, position, published_at, {event}
+    attempts, errors, source, flaw, position, published_at, {event}
 from eventbus.delivery
 where lane + 0 = $1 and strand = $2 and dead = false and position > $3 and position < coalesce((
     select min(held.position) from eventbus.delivery as held

@@ -1,11 +1,12 @@
 insert into eventbus.delivery (
     consumer, lane, strand, position, published_at, attempts, errors, last_error,
-    running, interrupted, dead, reference, cause, due_at, {event}
+    running, interrupted, dead, reference, cause, due_at, source, flaw, {event}
 )
 select
     (select owner.consumer from eventbus.lane as owner where owner.id = given.lane),
     lane, strand, position, published_at, attempts, errors, last_error,
-    running, false, reference is not null, reference, cause, statement_timestamp() + delay, {event}
+    running, false, reference is not null, reference, cause, statement_timestamp() + delay,
+    source, flaw, {event}
 from {given}
 where true
 on conflict (lane, position) do update set

@@ -6,9 +6,13 @@ create table eventbus_meta (
     format integer not null,
     oldest_compatible_format integer not null,
     revision integer not null,
-    pruned_through integer not null
+    pruned_through integer not null,
+    -- Tells this store's events from all others in a Kafka topic.
+    identity text not null,
+    -- On the Kafka engine: every event beyond this position is in Kafka, or on its way.
+    forwarded_after integer
 );
-insert into eventbus_meta values (1, 1, 1, 0, 0);
+insert into eventbus_meta values (1, 1, 1, 0, 0, lower(hex(randomblob(16))), null);
 
 create table eventbus_log (
     position integer primary key,
@@ -103,7 +107,10 @@ create table eventbus_consumer (
     holds boolean not null,
     takes text not null,
     paused boolean not null default false,
-    rows_revision integer not null default 0
+    rows_revision integer not null default 0,
+    -- Set if it reads Kafka: the part of the log that it skips there, and a seek to carry out.
+    kafka_floor text,
+    kafka_seek text
 );
 
 create table eventbus_node (
@@ -124,6 +131,10 @@ create table eventbus_lane (
     consumer integer not null,
     number integer not null,
     private_to text,
+    -- With a topic, the number is a partition, and offset n is position base + n + 1.
+    topic text,
+    base integer not null default 0,
+    kafka_floor text,
     cursor integer not null,
     suspect_through integer not null default 0,
     holder text,
@@ -146,6 +157,9 @@ create table eventbus_delivery (
     cause text,
     last_error text,
     errors text not null,
+    -- Of an event read from Kafka: its CloudEvents source, and why it cannot be decoded.
+    source text,
+    flaw text,
     published_at integer not null,
     id text not null,
     name text not null,
@@ -190,3 +204,21 @@ create table eventbus_acknowledgement (
     position integer not null,
     primary key (lane, position)
 ) without rowid;
+
+-- The end of each Kafka partition that a consumer reads, when a node last looked.
+create table eventbus_watermark (
+    topic text not null,
+    number integer not null,
+    end_offset integer not null,
+    primary key (topic, number)
+) without rowid;
+
+-- Which Kafka record a transactional consumer took an event from. Others with its source and ID
+-- are duplicates.
+create table eventbus_receipt (
+    identity text primary key,
+    lane integer not null,
+    position integer not null,
+    expires_at integer not null
+) without rowid;
+create index eventbus_receipt_by_expiry on eventbus_receipt (expires_at);

@@ -1,0 +1,1 @@
+delete from eventbus.receipt where identity in (select returned from {given})

@@ -1,0 +1,106 @@
+//! From the log into Kafka.
+
+use rdkafka::mocking::MockCluster;
+use rdkafka::types::{RDKafkaApiKey, RDKafkaRespErr};
+
+use crate::fixture::*;
+
+const FORWARDER: &str = "eventbus.kafka-forwarder";
+
+fn padded(n: u32, bytes: usize) -> Placed {
+    Placed { padding: "x".repeat(bytes), ..placed("k", n) }
+}
+
+#[tokio::test]
+async fn only_chosen_and_committed_events_are_forwarded() {
+    let site = Site::new().await;
+    let broker = start(site.kafka().forward_only(["order.*", "other.*"]).topic("*", "all"), []).await;
+    let mut rolled_back = site.pool.begin().await.unwrap();
+    broker.publish_in(&mut rolled_back, placed("k", 9_999)).await.unwrap();
+    rolled_back.rollback().await.unwrap();
+    broker.publish(Invoiced { n: 9_999 }).await.unwrap();
+    publish_and_settle(&broker, orders(0..5_000)).await;
+    assert_eq!(site.topic("all").numbers().await, Vec::from_iter(0..5_000));
+    broker.stop().await.unwrap();
+}
+
+#[tokio::test]
+async fn while_kafka_is_out_of_reach_consumers_go_on_and_the_backlog_spends_no_attempts() {
+    let (site, seen, logs) = (Site::new().await, Recorder::new(), Logs::capture());
+    let (nowhere, _socket) = dead_address();
+    let cut_off = Kafka::new(&nowhere, &site.url).request_timeout(Duration::from_millis(200));
+    let broker = start(cut_off.forward_only(["*"]), [noting("local", Config::fifo(), &seen)]).await;
+    broker.publish_all(orders(0..3)).await.unwrap();
+    assert_eq!(seen.wait_for(3).await, [0, 1, 2]);
+    assert_mentions(logs.wait_for_line("forwarding to Kafka is held up").await, &["WARN", &nowhere]);
+    broker.health().await.unwrap();
+    broker.stop().await.unwrap();
+    assert_eq!(site.numbers("select count(*) from eventbus.delivery").await, [0]);
+
+    let broker = start(site.kafka().forward_only(["*"]), []).await;
+    settle(&broker).await;
+    assert_eq!(site.topic("order").numbers().await, [0, 1, 2]);
+    broker.stop().await.unwrap();
+}
+
+#[tokio::test]
+async fn an_event_too_large_for_the_client_is_parked_and_can_be_resubmitted() {
+    let site = Site::new().await;
+    let (topic, forwarding) = (site.topic("order"), || site.kafka().forward_only(["*"]));
+    topic.create(1, &[("max.message.bytes", "4000000")]).await;
+    let broker = start(forwarding(), []).await;
+    publish_and_settle(&broker, vec![padded(1, 0), padded(2, 2_000_000), padded(3, 0)]).await;
+    assert_eq!(topic.numbers().await, [1, 3]);
+    let [letter] = &broker.find_exhausted(10).await.unwrap()[..] else { panic!("not one") };
+    assert_eq!((&*letter.consumer, letter.event::<Placed>().unwrap().n), (FORWARDER, 2));
+    assert_mentions(&letter.last_error, &[&topic.name, "message.max.bytes"]);
+    broker.stop().await.unwrap();
+
+    let broker = start(forwarding().set("message.max.bytes", "4000000"), []).await;
+    assert!(broker.resubmit(&letter.reference).await.unwrap());
+    settle(&broker).await;
+    assert_eq!(topic.numbers().await, [1, 3, 2]);
+    broker.stop().await.unwrap();
+}
+
+#[tokio::test]
+async fn an_event_too_large_for_its_topic_is_parked_and_those_sent_with_it_arrive_once() {
+    let site = Site::new().await;
+    let topic = site.topic("order");
+    topic.create(1, &[("max.message.bytes", "20000")]).await;
+    let broker = start(site.kafka(), []).await;
+    let events = (0..9).map(|n| padded(n, if n == 4 { 50_000 } else { 0 }));
+    publish_and_settle(&broker, events.collect()).await;
+    assert_eq!(topic.numbers().await, [0, 1, 2, 3, 5, 6, 7, 8]);
+    let [letter] = &broker.find_exhausted(10).await.unwrap()[..] else { panic!("not one") };
+    assert_eq!(letter.event::<Placed>().unwrap().n, 4);
+    assert_mentions(&letter.last_error, &["max.message.bytes"]);
+    broker.stop().await.unwrap();
+}
+
+#[tokio::test]
+async fn no_event_overtakes_one_whose_send_failed() {
+    use RDKafkaRespErr::*;
+    // librdkafka retries after the first by itself, and gives up at the others.
+    for error in [
+        RD_KAFKA_RESP_ERR_NOT_ENOUGH_REPLICAS,
+        RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED,
+        RD_KAFKA_RESP_ERR_UNKNOWN,
+    ] {
+        let mock = MockCluster::new(1).unwrap();
+        let site = Site::on(&mock.bootstrap_servers()).await;
+        let topic = site.topic("order");
+        mock.create_topic(&topic.name, 2, 1).unwrap();
+        // A request for each event, so that many are under way when one fails.
+        let kafka = site.kafka().forward_only(["*"]).set("batch.num.messages", "1");
+        let broker = start(kafka, []).await;
+        // The very first send, and then one of a producer that Kafka knows.
+        for numbers in [0..30, 30..60] {
+            mock.request_errors(RDKafkaApiKey::Produce, &[error]);
+            publish_and_settle(&broker, orders(numbers)).await;
+        }
+        assert_all_in_key_order(&topic.numbers().await, 60);
+        assert!(broker.find_exhausted(10).await.unwrap().is_empty());
+        broker.stop().await.unwrap();
+    }
+}
