@@ -5,7 +5,7 @@ def matches($patterns): test("^(" + ($patterns | gsub(","; "|") | gsub("\\*"; ".
 
 def defaults: {
   store: "postgres", url: "", brokers: "", topic: "", writers: 1, consumers: 1, order: "any",
-  live: false, relayed: false, transactional: false
+  live: false, relayed: false, transactional: false, nodes: 1, wait_ms: 0
 };
 
 # Each round starts with another contestant, so that none always runs on the heels of the same one.
@@ -15,7 +15,7 @@ range($rounds) as $round
 | .[]
 | select(.name | matches($scenarios))
 | . as $entry
-| .events | to_entries | map(select(.key | matches($contestants) and . != $absent)) | rotate($round)[]
+| .events | to_entries | map(select(.key | matches($contestants))) | rotate($round)[]
 | {
     name: $entry.name,
     round: ($round + 1),

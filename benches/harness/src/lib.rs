@@ -3,12 +3,16 @@
 //! A contestant implements [`Contestant`] and calls [`run`]. `peers/go/harness` is the same in Go, and
 //! the two must change together.
 
+#[cfg(feature = "conditions")]
+mod conditions;
 mod contestant;
 mod event;
 mod latency;
 mod scenario;
 mod tally;
 mod throughput;
+
+use std::ops::Range;
 
 use anyhow::{Result, bail};
 
@@ -34,6 +38,10 @@ pub async fn run<C: Contestant>() -> Result<()> {
         ("measure", Work::Publish) => throughput::publish::<C>(&scenario).await?,
         ("measure", Work::Drain) => throughput::drain::<C>(&scenario).await?,
         ("measure", Work::Latency) => latency::measure::<C>(&scenario).await?,
+        #[cfg(feature = "conditions")]
+        ("measure", Work::Snapshot) => conditions::snapshot::<C>(&scenario).await?,
+        #[cfg(feature = "conditions")]
+        ("measure", Work::Idle) => conditions::idle::<C>(&scenario).await?,
         ("emit", Work::Latency) => latency::emit::<C>(&scenario).await?,
         _ => bail!("this scenario has no step called {step}"),
     };
@@ -45,13 +53,18 @@ async fn prepare<C: Contestant>(scenario: &Scenario) -> Result<()> {
     C::install(scenario).await?;
     if scenario.work == Work::Drain {
         let contestant = C::open(scenario).await?;
-        for first in (0..scenario.events).step_by(FILL_CHUNK) {
-            let end = scenario.events.min(first + FILL_CHUNK);
-            contestant.fill((first..end).map(Event::new).collect()).await?;
-        }
+        fill(&contestant, 0..scenario.events).await?;
         if scenario.relayed {
             contestant.relay().await?;
         }
+    }
+    Ok(())
+}
+
+async fn fill(contestant: &impl Contestant, ids: Range<usize>) -> Result<()> {
+    for first in ids.clone().step_by(FILL_CHUNK) {
+        let end = ids.end.min(first + FILL_CHUNK);
+        contestant.fill((first..end).map(Event::new).collect()).await?;
     }
     Ok(())
 }

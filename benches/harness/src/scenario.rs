@@ -18,6 +18,8 @@ pub struct Scenario {
     pub live: bool,
     pub relayed: bool,
     pub transactional: bool,
+    pub nodes: usize,
+    pub wait_ms: u64,
 }
 
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq)]
@@ -26,6 +28,8 @@ pub enum Work {
     Publish,
     Drain,
     Latency,
+    Snapshot,
+    Idle,
 }
 
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq)]

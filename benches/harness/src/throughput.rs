@@ -48,12 +48,12 @@ pub(crate) async fn drain<C: Contestant>(scenario: &Scenario) -> Result<Value> {
 }
 
 /// Builds each writer's events beforehand: in memory, building one costs more than sending it.
-fn deal(ids: Range<usize>, writers: usize) -> Vec<Vec<Event>> {
+pub(crate) fn deal(ids: Range<usize>, writers: usize) -> Vec<Vec<Event>> {
     let share = |writer| ids.clone().skip(writer).step_by(writers).map(Event::new).collect();
     (0..writers).map(share).collect()
 }
 
-async fn write<C: Contestant>(contestant: &Arc<C>, shares: Vec<Vec<Event>>) -> Result<()> {
+pub(crate) async fn write<C: Contestant>(contestant: &Arc<C>, shares: Vec<Vec<Event>>) -> Result<()> {
     let mut writers = JoinSet::new();
     for share in shares {
         let contestant = contestant.clone();
