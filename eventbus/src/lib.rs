@@ -53,6 +53,8 @@ pub use self::wiring::builder::{Builder, builder, run};
 pub use self::wiring::connections::{HandlerConnection, SqlConnection};
 #[cfg(feature = "schema")]
 pub use self::wiring::contracts;
+#[cfg(feature = "dashboard")]
+pub use self::wiring::dashboard::Dashboard;
 pub use self::wiring::delivery::{Batch, Delivery};
 #[cfg(sql)]
 pub use self::wiring::deploy::DeployReport;

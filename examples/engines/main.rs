@@ -24,7 +24,9 @@ async fn main() -> Result<()> {
         [store, brokers, prefix @ ..] if prefix.len() <= 1 => {
             builder.run(eventbus::Kafka::new(brokers, store).topic_prefix(prefix.concat())).await?
         }
-        _ => bail!("usage: engines URL, or with the feature `kafka`, engines URL BROKERS [TOPIC_PREFIX]"),
+        _ => bail!(
+            "usage: engines URL, or with the feature `kafka`, engines URL BROKERS [TOPIC_PREFIX]"
+        ),
     };
 
     parcels::work_a_day(&broker).await?;

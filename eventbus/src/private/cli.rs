@@ -1,7 +1,7 @@
 //! What the `eventbus` binary shares with the library, beyond the public API.
 
-pub use crate::wiring::admin::Change;
-pub use crate::wiring::admin::words::{counted, number, span};
+pub use crate::wiring::admin::words::{backlog, counted, number, ordering, span, state};
+pub use crate::wiring::admin::{Change, times};
 use crate::{Admin, DeadLetterFilter, Error, Postgres};
 
 /// The engine at a URL, before its options are set.

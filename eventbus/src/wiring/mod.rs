@@ -8,6 +8,8 @@ mod checks;
 pub(crate) mod connections;
 #[cfg(feature = "schema")]
 pub mod contracts;
+#[cfg(feature = "dashboard")]
+pub(crate) mod dashboard;
 pub(crate) mod delivery;
 #[cfg(sql)]
 pub(crate) mod deploy;

@@ -9,7 +9,8 @@ async fn a_paused_consumer_finishes_its_handler_and_starts_no_other(rig: &Rig) {
     let (paused, other) = (Spy::new(), Spy::new());
     let gate = paused.block(0);
     let fifo = Config::fifo;
-    let broker = rig.start([paused.on_ticks("paused", fifo()), other.on_ticks("other", fifo())]).await;
+    let broker =
+        rig.start([paused.on_ticks("paused", fifo()), other.on_ticks("other", fifo())]).await;
     broker.publish_all(ticks(0..3)).await.unwrap();
     paused.begun.wait_for(1).await;
     broker.admin().pause("paused").await.unwrap();

@@ -112,7 +112,9 @@ async fn an_older_binary_of_a_consumer_leaves_a_new_event_type_to_the_newer(rig:
     let newer = || {
         let spy = spy.clone();
         [Registration::new("growing", Config::fifo(), move |it: Delivery<Either>| match &*it {
-            Either::Tick(Tick { n, .. }) | Either::Echo(Echo { n, .. }) => spy.clone().handle(*n, 1),
+            Either::Tick(Tick { n, .. }) | Either::Echo(Echo { n, .. }) => {
+                spy.clone().handle(*n, 1)
+            }
         })]
     };
     let old = rig.start([spy.on_ticks("growing", Config::fifo())]).await;

@@ -9,10 +9,14 @@ use crate::fixture::*;
 
 fn watching(seen: &Recorder<Metadata>) -> Registration {
     let seen = seen.clone();
-    Registration::new("watching", Config::fifo().pattern("test.*"), move |it: Delivery<RawEvent>| {
-        seen.record(it.metadata().clone());
-        async {}
-    })
+    Registration::new(
+        "watching",
+        Config::fifo().pattern("test.*"),
+        move |it: Delivery<RawEvent>| {
+            seen.record(it.metadata().clone());
+            async {}
+        },
+    )
 }
 
 #[apply(any_engine)]
@@ -80,10 +84,11 @@ async fn a_handlers_events_inherit_its_tenant_and_correlation_and_name_their_cau
 async fn a_retry_sees_the_same_envelope(rig: &Rig) {
     let seen = Recorder::new();
     let recorder = seen.clone();
-    let failing = Registration::new("failing", hasty(Config::keyed()), move |it: Delivery<Tick>| {
-        recorder.record(eventbus::Envelope::clone(it.metadata()));
-        async { Err::<(), _>("no") }
-    });
+    let failing =
+        Registration::new("failing", hasty(Config::keyed()), move |it: Delivery<Tick>| {
+            recorder.record(eventbus::Envelope::clone(it.metadata()));
+            async { Err::<(), _>("no") }
+        });
     let broker = rig.start([failing]).await;
     broker.publish(tick(1)).tenant("t").correlation_id("co").causation_id("ca").await.unwrap();
     broker.settled().await.unwrap();

@@ -6,7 +6,8 @@ use crate::fixture::*;
 
 async fn watched(rig: &Rig) -> (Broker, Spy) {
     let spy = Spy::new();
-    let consumers = [spy.on_ticks("ticks", Config::fifo()), spy.on_echoes("echoes", Config::fifo())];
+    let consumers =
+        [spy.on_ticks("ticks", Config::fifo()), spy.on_echoes("echoes", Config::fifo())];
     (rig.start(consumers).await, spy)
 }
 

@@ -79,7 +79,8 @@ async fn a_field_may_have_a_kibibyte_or_what_is_set_and_no_more(rig: &Rig) {
         let broker = rig.run(rig.builder([consumer]).limits(limits)).await;
         // Random, since an index would compress anything else.
         let mut random = fastrand::Rng::with_seed(1);
-        let text: String = std::iter::repeat_with(|| random.alphanumeric()).take(most + 1).collect();
+        let text: String =
+            std::iter::repeat_with(|| random.alphanumeric()).take(most + 1).collect();
         for (n, field) in (0..).zip(FIELDS) {
             let refusal = with_field(|it| broker.publish(it), 9, field, &text).await.unwrap_err();
             assert_over(&refusal, most + 1, most);

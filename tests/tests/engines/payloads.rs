@@ -58,8 +58,11 @@ async fn awkward_errors_and_panics_are_parked_with_their_payload(rig: &Rig) {
         Some(_) => panic!("{}", sample.text),
     };
     let broker = rig.start([Registration::new("fails", Config::fifo().attempts(1), handler)]).await;
-    let samples = [None, Some(1.0)]
-        .map(|optional| Sample { text: AWKWARD.to_owned(), optional, ..Sample::default() });
+    let samples = [None, Some(1.0)].map(|optional| Sample {
+        text: AWKWARD.to_owned(),
+        optional,
+        ..Sample::default()
+    });
     broker.publish_all(samples.clone()).await.unwrap();
     broker.settled().await.unwrap();
     let letters = broker.find_exhausted(10).await.unwrap();

@@ -83,7 +83,8 @@ async fn a_new_consumer_skips_what_was_committed_before_it_while_no_node_ran(rig
     publisher.publish(tick(0)).await.unwrap();
     publisher.subscribe(early.on_ticks("early", Config::fifo())).await.unwrap();
     publisher.publish(tick(1)).await.unwrap();
-    let consumers = [early.on_ticks("early", Config::fifo()), late.on_ticks("late", Config::fifo())];
+    let consumers =
+        [early.on_ticks("early", Config::fifo()), late.on_ticks("late", Config::fifo())];
     let broker = rig.start(consumers).await;
     publisher.publish(tick(2)).await.unwrap();
     broker.settled().await.unwrap();

@@ -60,7 +60,8 @@ async fn settled_refuses_to_wait_for_the_handler_that_calls_it(rig: &Rig) {
 #[apply(durable)]
 async fn settled_ignores_consumers_that_this_node_does_not_run(rig: &Rig) {
     let (absent, present) = (Spy::new(), Spy::new());
-    let publisher = rig.run(rig.builder([absent.on_ticks("absent", Config::fifo())]).publish_only());
+    let publisher =
+        rig.run(rig.builder([absent.on_ticks("absent", Config::fifo())]).publish_only());
     let publisher = publisher.await;
     let broker = rig.start([present.on_ticks("present", Config::fifo())]).await;
     publisher.publish(tick(1)).await.unwrap();

@@ -77,7 +77,11 @@ async fn what_kcat_writes_in_either_mode_is_handled() {
 #[tokio::test]
 async fn tombstones_and_other_records_are_skipped_or_parked_and_the_partition_goes_on() {
     let (site, seen, logs) = (Site::new().await, Recorder::new(), Logs::capture());
-    let raw = Registration::new("raw", Config::fifo().pattern("order.*"), async |_: Delivery<RawEvent>| ());
+    let raw = Registration::new(
+        "raw",
+        Config::fifo().pattern("order.*"),
+        async |_: Delivery<RawEvent>| (),
+    );
     let broker = start(site.kafka(), [noting("typed", Config::fifo(), &seen), raw]).await;
     let topic = site.topic("order");
     topic.write_order("//shop", "1", 1).await;
@@ -89,7 +93,8 @@ async fn tombstones_and_other_records_are_skipped_or_parked_and_the_partition_go
 
     assert_eq!(seen.all(), [1, 4]);
     let parked = broker.find_exhausted(10).await.unwrap();
-    let mut parked: Vec<_> = parked.iter().map(|it| (&*it.consumer, it.payload().unwrap(), it)).collect();
+    let mut parked: Vec<_> =
+        parked.iter().map(|it| (&*it.consumer, it.payload().unwrap(), it)).collect();
     parked.sort_by_key(|(consumer, ..)| *consumer);
     let [("raw", _, raw), ("typed", xml, flawed), ("typed", _, mistyped)] = &parked[..] else {
         panic!("{parked:?}")
@@ -125,10 +130,12 @@ async fn the_java_tools_and_the_library_read_each_other_and_agree_on_partitions(
     let mut seen = seen.all();
     seen.sort_unstable();
     assert_eq!(seen, [0, 1, 2, 3]);
-    let places: BTreeMap<_, _> = topic.read().await.iter().map(|it| (it.number(), it.partition)).collect();
+    let places: BTreeMap<_, _> =
+        topic.read().await.iter().map(|it| (it.number(), it.partition)).collect();
     assert_eq!(places, [(0, 4), (1, 5), (2, 4), (3, 5)].into());
 
-    let place = ["--topic", &topic.name, "--partition", "4", "--offset", "0", "--max-messages", "1"];
+    let place =
+        ["--topic", &topic.name, "--partition", "4", "--offset", "0", "--max-messages", "1"];
     let print = ["--formatter-property", "print.headers=true"];
     let printed = topic.java("consumer.ConsoleConsumer", &[&place[..], &print].concat(), "").await;
     assert_mentions(printed, &["ce_specversion:1.0", "ce_type:order.placed.v1", r#""n":0}"#]);
@@ -137,7 +144,8 @@ async fn the_java_tools_and_the_library_read_each_other_and_agree_on_partitions(
     eventually("the group's offsets", async || {
         let describe = ["--describe", "--group", &group, "--timeout", "60000"];
         let table = topic.java("consumer.group.ConsumerGroupCommand", &describe, "").await;
-        let rows = table.lines().map(|row| row.split_whitespace().skip(2).take(4).collect::<Vec<_>>());
+        let rows =
+            table.lines().map(|row| row.split_whitespace().skip(2).take(4).collect::<Vec<_>>());
         rows.filter(|row| matches!(row[..], ["4" | "5", "2", "2", "0"])).count() == 2
     })
     .await;
@@ -162,7 +170,12 @@ async fn of_another_producers_transactions_only_the_committed_are_handled() {
         let record = FutureRecord::<str, _>::to(&topic.name).payload(&payload).headers(headers);
         producer.begin_transaction().unwrap();
         producer.send(record, PATIENCE).await.unwrap();
-        if commits { producer.commit_transaction(PATIENCE) } else { producer.abort_transaction(PATIENCE) }.unwrap();
+        if commits {
+            producer.commit_transaction(PATIENCE)
+        } else {
+            producer.abort_transaction(PATIENCE)
+        }
+        .unwrap();
     }
     // Three records and three markers, of which the last two are no event.
     let cursor = "select cursor from eventbus.lane where topic is not null";

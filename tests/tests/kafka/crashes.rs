@@ -56,7 +56,9 @@ impl Crew {
     async fn handled(&self, count: usize) -> Vec<u32> {
         let read = || -> Vec<u32> {
             let text = std::fs::read_to_string(self.journal.path()).unwrap();
-            text.split_inclusive('\n').filter_map(|it| it.strip_suffix('\n')?.parse().ok()).collect()
+            text.split_inclusive('\n')
+                .filter_map(|it| it.strip_suffix('\n')?.parse().ok())
+                .collect()
         };
         eventually("all orders", async || BTreeSet::from_iter(read()).len() >= count).await;
         read()

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 pub use std::time::Duration;
 
-use eventbus::{Builder, Engine, Error, Metadata, event};
 pub use eventbus::{Broker, Config, Delivery, Failure, Kafka, Registration, RetryDelay};
+use eventbus::{Builder, Engine, Error, Metadata, event};
 pub use eventbus_tests::support::{Gate, Logs, PATIENCE, Recorder, eventually, within};
 use eventbus_tests::support::{PostgresDatabase, server_variable};
 use serde::{Deserialize, Serialize};
@@ -111,7 +111,10 @@ pub fn builder(consumers: impl IntoIterator<Item = Registration>) -> Builder {
     consumers.into_iter().fold(eventbus::builder().only([""; 0]), Builder::subscribe)
 }
 
-pub async fn start(engine: impl Engine, consumers: impl IntoIterator<Item = Registration>) -> Broker {
+pub async fn start(
+    engine: impl Engine,
+    consumers: impl IntoIterator<Item = Registration>,
+) -> Broker {
     builder(consumers).run(engine).await.unwrap()
 }
 

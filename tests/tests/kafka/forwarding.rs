@@ -14,7 +14,8 @@ fn padded(n: u32, bytes: usize) -> Placed {
 #[tokio::test]
 async fn only_chosen_and_committed_events_are_forwarded() {
     let site = Site::new().await;
-    let broker = start(site.kafka().forward_only(["order.*", "other.*"]).topic("*", "all"), []).await;
+    let broker =
+        start(site.kafka().forward_only(["order.*", "other.*"]).topic("*", "all"), []).await;
     let mut rolled_back = site.pool.begin().await.unwrap();
     broker.publish_in(&mut rolled_back, placed("k", 9_999)).await.unwrap();
     rolled_back.rollback().await.unwrap();
@@ -32,7 +33,10 @@ async fn while_kafka_is_out_of_reach_consumers_go_on_and_the_backlog_spends_no_a
     let broker = start(cut_off.forward_only(["*"]), [noting("local", Config::fifo(), &seen)]).await;
     broker.publish_all(orders(0..3)).await.unwrap();
     assert_eq!(seen.wait_for(3).await, [0, 1, 2]);
-    assert_mentions(logs.wait_for_line("forwarding to Kafka is held up").await, &["WARN", &nowhere]);
+    assert_mentions(
+        logs.wait_for_line("forwarding to Kafka is held up").await,
+        &["WARN", &nowhere],
+    );
     broker.health().await.unwrap();
     broker.stop().await.unwrap();
     assert_eq!(site.numbers("select count(*) from eventbus.delivery").await, [0]);

@@ -19,20 +19,26 @@ impl Module {
     fn consumers(&self) -> [Registration; 3] {
         let Self { noted, shipped, mended } = self.clone();
         let config = Config::keyed().retry_delay(RetryDelay::fixed(Duration::from_millis(200)));
-        let ship = Registration::new("ship", config.attempts(10_000), move |order: Delivery<Placed>| {
-            std::future::ready(match order.n {
-                3 if !mended.is_open() => Err(Failure::from("not yet")),
-                4 if !mended.is_open() => Err(Failure::permanent("not this one")),
-                n => {
-                    shipped.record(n);
-                    Ok(())
-                }
-            })
-        });
-        let book = Registration::transactional("book", Config::keyed(), |order: Delivery<Placed>, tx: &mut PgConnection| {
-            let book = sqlx::query("insert into booking (n) values ($1)").bind(i64::from(order.n));
-            Box::pin(async move { book.execute(tx).await.map(drop) })
-        });
+        let ship =
+            Registration::new("ship", config.attempts(10_000), move |order: Delivery<Placed>| {
+                std::future::ready(match order.n {
+                    3 if !mended.is_open() => Err(Failure::from("not yet")),
+                    4 if !mended.is_open() => Err(Failure::permanent("not this one")),
+                    n => {
+                        shipped.record(n);
+                        Ok(())
+                    }
+                })
+            });
+        let book = Registration::transactional(
+            "book",
+            Config::keyed(),
+            |order: Delivery<Placed>, tx: &mut PgConnection| {
+                let book =
+                    sqlx::query("insert into booking (n) values ($1)").bind(i64::from(order.n));
+                Box::pin(async move { book.execute(tx).await.map(drop) })
+            },
+        );
         [noting("note", Config::unordered(), &noted), ship, book]
     }
 }
@@ -61,9 +67,13 @@ async fn a_live_system_moves_from_postgres_to_kafka_and_no_event_is_lost_or_repe
     };
     let steps = async {
         module.noted.wait_for(30).await;
-        eventually("a dead letter", async || !old_web.find_exhausted(1).await.unwrap().is_empty()).await;
+        eventually("a dead letter", async || !old_web.find_exhausted(1).await.unwrap().is_empty())
+            .await;
         // Out of turn, the new binary is refused, and changes nothing.
-        assert_mentions(refusal(kafka(), module.consumers()).await, &["is running on the database", "`stop`"]);
+        assert_mentions(
+            refusal(kafka(), module.consumers()).await,
+            &["is running on the database", "`stop`"],
+        );
 
         // 1. Stop the workers. Publishers go on.
         old_worker.stop().await.unwrap();

@@ -61,10 +61,11 @@ async fn a_seek_waits_for_a_node_and_takes_every_partition_along() {
 async fn a_dead_letter_outlives_its_record_and_is_resubmitted_from_the_store() {
     let (site, seen, mended) = (Site::new().await, Recorder::new(), Gate::closed());
     let state = (seen.clone(), mended.clone());
-    let picky = Registration::new("picky", Config::fifo().attempts(1), move |order: Delivery<Placed>| {
-        state.0.record(order.n);
-        std::future::ready(if state.1.is_open() { Ok(()) } else { Err("not yet") })
-    });
+    let picky =
+        Registration::new("picky", Config::fifo().attempts(1), move |order: Delivery<Placed>| {
+            state.0.record(order.n);
+            std::future::ready(if state.1.is_open() { Ok(()) } else { Err("not yet") })
+        });
     let broker = start(site.kafka(), [picky]).await;
     site.topic("order").write_order("/far", "x", 1).await;
     settle(&broker).await;

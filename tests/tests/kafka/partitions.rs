@@ -17,7 +17,8 @@ async fn two_nodes_share_the_partitions_and_success_writes_nothing_per_event() {
     assert!(seen.iter().all(|seen| !seen.is_empty()));
     assert_eq!(seen.concat().len(), 10_000);
     assert_all_in_key_order(&seen.concat(), 10_000);
-    let written = "select count(*) from eventbus.delivery union all select count(*) from eventbus.receipt";
+    let written =
+        "select count(*) from eventbus.delivery union all select count(*) from eventbus.receipt";
     assert_eq!(site.numbers(written).await, [0, 0]);
     first.stop().await.unwrap();
     second.stop().await.unwrap();
@@ -52,7 +53,8 @@ async fn a_retry_that_waits_longer_than_the_poll_interval_moves_no_partition() {
 #[tokio::test]
 async fn a_dead_letter_holds_its_key_and_no_other_in_any_partition() {
     let (site, seen, mended) = (Site::new().await, Recorder::new(), Gate::closed());
-    let (config, state) = (Config::keyed().on_exhausted(OnExhausted::Hold), (seen.clone(), mended.clone()));
+    let (config, state) =
+        (Config::keyed().on_exhausted(OnExhausted::Hold), (seen.clone(), mended.clone()));
     let picky = Registration::new("picky", config, move |order: Delivery<Placed>| {
         let (seen, mended) = &state;
         let fails = order.n == 0 && !mended.is_open();

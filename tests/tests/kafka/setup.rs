@@ -84,8 +84,12 @@ async fn tls_and_sasl_settings_reach_every_client() {
     let server = Server::create("kafka", &settings).await;
     let (site, seen, logs) = (Site::on(server.address()).await, Recorder::new(), Logs::capture());
     let locked = |password: &str| {
-        let kafka = site.kafka().set("security.protocol", "SASL_SSL").set("ssl.ca.pem", &certificate);
-        kafka.set("sasl.mechanism", "PLAIN").set("sasl.username", "app").set("sasl.password", password)
+        let kafka =
+            site.kafka().set("security.protocol", "SASL_SSL").set("ssl.ca.pem", &certificate);
+        kafka
+            .set("sasl.mechanism", "PLAIN")
+            .set("sasl.username", "app")
+            .set("sasl.password", password)
     };
     let broker = start(locked("hunter2"), [noting("reader", Config::fifo(), &seen)]).await;
     publish_and_settle(&broker, orders(0..3)).await;

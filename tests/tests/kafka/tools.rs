@@ -32,7 +32,8 @@ impl Printed {
     }
 
     pub fn number(&self) -> u32 {
-        let payload: serde_json::Value = serde_json::from_str(self.payload.as_ref().unwrap()).unwrap();
+        let payload: serde_json::Value =
+            serde_json::from_str(self.payload.as_ref().unwrap()).unwrap();
         payload["n"].as_u64().unwrap().try_into().unwrap()
     }
 }

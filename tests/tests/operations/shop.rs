@@ -6,6 +6,9 @@ use eventbus::{Broker, Builder, Config, Delivery, Registration, RetryDelay, even
 use eventbus_tests::support::{Recorder, within};
 use serde::{Deserialize, Serialize};
 
+#[cfg(feature = "dashboard")]
+use crate::stores::Store;
+
 #[event(name = "order.placed.v1", key = number)]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct OrderPlaced {
@@ -57,4 +60,16 @@ pub fn billing() -> Registration {
 
 pub async fn settle(broker: &Broker) {
     within("the broker to settle", broker.settled()).await.unwrap();
+}
+
+/// A running broker, whose consumer `stock` has parked an order for each of these errors.
+#[cfg(feature = "dashboard")]
+pub async fn with_dead_letters(store: &Store, errors: &[&str]) -> Broker {
+    let stock = fussy("stock", Config::fifo().attempts(1));
+    let broker = shop([stock]).run(store.url()).await.unwrap();
+    let orders =
+        (1..).zip(errors).map(|(number, note)| OrderPlaced { number, note: note.to_string() });
+    broker.publish_all(orders).await.unwrap();
+    settle(&broker).await;
+    broker
 }

@@ -6,7 +6,7 @@ use clap::{Parser, Subcommand};
 use eventbus::Admin;
 
 use crate::commands::consumers::{Delete, Pause, Resume, Seek};
-use crate::commands::{completions, dead_letters, migrate, publish, retries};
+use crate::commands::{completions, dashboard, dead_letters, migrate, publish, retries};
 use crate::commands::{status, tail, trace};
 use crate::error::{Code, Result};
 use crate::store::Store;
@@ -75,6 +75,8 @@ pub enum StoreCommand {
     Trace(trace::Trace),
     /// Publish an event from JSON
     Publish(publish::Publish),
+    /// Serve the web dashboard
+    Dashboard(dashboard::Dashboard),
 }
 
 impl StoreCommand {
@@ -90,6 +92,7 @@ impl StoreCommand {
             Self::Tail(command) => command.run(admin, terminal).await,
             Self::Trace(command) => command.run(admin, terminal).await,
             Self::Publish(command) => command.run(admin, terminal).await,
+            Self::Dashboard(command) => command.run(admin, terminal).await,
         }
     }
 }

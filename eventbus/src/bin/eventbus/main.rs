@@ -7,11 +7,11 @@ mod json;
 mod store;
 mod terminal;
 mod text;
-mod times;
 
 use std::process::ExitCode;
 
 use clap::Parser as _;
+use eventbus::__private::cli::times;
 
 use self::arguments::{Arguments, Command};
 use self::error::Result;

@@ -26,6 +26,16 @@ impl Admin {
         Ok(found)
     }
 
+    /// One read of up to `limit`, which large payloads cut short.
+    #[cfg(feature = "dashboard")]
+    pub(crate) async fn page_of_dead_letters(
+        &self,
+        filter: &DeadLetterFilter,
+        limit: usize,
+    ) -> Result<Vec<DeadLetter>> {
+        self.store()?.dead_letters(&self.resolve(filter).await?, limit).await
+    }
+
     /// How many dead letters the filter selects.
     pub async fn count_dead_letters(&self, filter: &DeadLetterFilter) -> Result<u64> {
         self.store()?.count_dead_letters(&self.resolve(filter).await?).await

@@ -6,6 +6,10 @@ mod dead_letters;
 mod events;
 mod publishing;
 mod status;
+#[cfg(feature = "dashboard")]
+mod throughput;
+#[cfg(feature = "dashboard")]
+pub mod times;
 mod trace;
 mod verdict;
 pub(crate) mod words;
@@ -16,7 +20,7 @@ use std::sync::Arc;
 use tokio::sync::Mutex;
 
 use self::counts::Counter;
-#[cfg(feature = "dashboard")]
+#[cfg(feature = "cli")]
 pub use self::dead_letters::Change;
 pub use self::events::{EventPage, Tail};
 pub use self::publishing::JsonEvent;

@@ -2,6 +2,9 @@
 
 use std::time::Duration;
 
+#[cfg(feature = "dashboard")]
+use super::ConsumerStatus;
+
 /// `1,234,567`.
 pub fn number(value: u64) -> String {
     let mut text = value.to_string();
@@ -27,6 +30,26 @@ pub fn span(time: Duration) -> String {
         3600..86_400 => format!("{hours}h {}m", minutes % 60),
         _ => format!("{}d {}h", number(days), hours % 24),
     }
+}
+
+/// `~` marks an estimate.
+#[cfg(feature = "dashboard")]
+pub fn backlog(consumer: &ConsumerStatus) -> String {
+    format!("{}{}", if consumer.backlog_estimated { "~" } else { "" }, number(consumer.backlog))
+}
+
+/// `keyed`, `fifo, broadcast`.
+#[cfg(feature = "dashboard")]
+pub fn ordering(consumer: &ConsumerStatus) -> String {
+    format!("{}{}", consumer.ordering, if consumer.broadcast { ", broadcast" } else { "" })
+}
+
+/// What holds a consumer up, or else its health.
+#[cfg(feature = "dashboard")]
+pub fn state(it: &ConsumerStatus) -> String {
+    let flags = [(it.paused, "paused"), (it.orphaned, "orphaned"), (it.held, "held")];
+    let flags: Vec<_> = flags.iter().filter(|(is, _)| *is).map(|(_, word)| *word).collect();
+    if flags.is_empty() { it.health.to_string() } else { flags.join(", ") }
 }
 
 #[cfg(test)]

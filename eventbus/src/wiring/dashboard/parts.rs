@@ -6,7 +6,7 @@ use maud::{Markup, Render, html};
 
 use super::visit::Visit;
 use crate::vocabulary::envelope::Envelope;
-use crate::wiring::admin::words::{number, span};
+use crate::wiring::admin::words::{self, number, span};
 use crate::wiring::admin::{ConsumerStatus, Problem, ProblemKind, times};
 
 /// A browser labours over more, and the command line prints any size.
@@ -84,7 +84,7 @@ pub(super) fn event_link(visit: &Visit, position: u64, name: &str) -> Markup {
 }
 
 pub(super) fn state(consumer: &ConsumerStatus) -> Markup {
-    html! { span class=(format!("state {}", consumer.health)) { (consumer.state()) } }
+    html! { span class=(format!("state {}", consumer.health)) { (words::state(consumer)) } }
 }
 
 pub(super) fn oldest(consumer: &ConsumerStatus) -> String {

@@ -37,7 +37,7 @@ async fn status_counts_what_waits_for_an_orphan_even_before_it_is_relayed(store:
     }
     let table = program.text(&["status"]).await;
     assert_eq!(row(&table, "stock")[..3], ["stock", "fifo", "1,200"]);
-    let end_of = |text| table.lines().find_map(|line| Some(line.find(text)? + text.len()));
+    let end_of = |text: &str| table.lines().find_map(|line| Some(line.find(text)? + text.len()));
     assert_eq!(end_of("BACKLOG"), end_of("  1,200"), "{table}");
     assert_eq!(row(&table, "stock")[4..], ["0", "0", "0", "orphaned"]);
     assert_eq!(program.run(&["status", "--check"]).await.code, 6);

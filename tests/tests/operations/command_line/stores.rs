@@ -10,11 +10,7 @@ use super::with_dead_letters;
 use crate::shop::{recording, shop};
 use crate::stores::Store;
 
-on_each_store!(
-    only_migrate_creates_the_tables,
-    the_printed_sql_makes_a_store_that_works,
-    the_dashboard_is_served_until_a_signal,
-);
+on_each_store!(only_migrate_creates_the_tables, the_printed_sql_makes_a_store_that_works,);
 
 const ALL_BUT_MIGRATE: [&[&str]; 7] = [
     &["status"],
@@ -120,22 +116,4 @@ async fn it_works_through_pgbouncer() {
     assert_eq!(program.json(&["dead-letters", "resubmit", "--all"]).await["resubmitted"], 1);
     program.text(&["publish", "order.placed.v1", "{}"]).await;
     assert_eq!(program.consumer("stock").await["backlog"], 2);
-}
-
-async fn the_dashboard_is_served_until_a_signal(store: Store) {
-    let program = Program::on(&store);
-    with_dead_letters(&store, &["sold out"]).await.stop().await.unwrap();
-    let serve = ["dashboard", "--listen", "127.0.0.1:0"];
-    program.run(&[&serve[..], &["--token", "short"]].concat()).await.failed(2, "token");
-
-    let mut served = Child::spawn(&mut program.command(&serve));
-    let announced = served.stdout.wait_for_line("http://").await;
-    let address = announced.split_once("http://").unwrap().1.split(['/', ' ']).next().unwrap();
-    let (mut connection, mut page) = (TcpStream::connect(address).await.unwrap(), String::new());
-    let request = format!("GET / HTTP/1.1\r\nHost: {address}\r\nConnection: close\r\n\r\n");
-    connection.write_all(request.as_bytes()).await.unwrap();
-    connection.read_to_string(&mut page).await.unwrap();
-    assert!(page.starts_with("HTTP/1.1 200") && page.contains("stock"), "{page}");
-    served.signal("TERM").await;
-    assert!(served.wait().await.success());
 }

@@ -1,11 +1,11 @@
 //! `eventbus pause`, `resume`, `seek` and `delete`.
 
 use clap::Args;
-use eventbus::__private::cli::counted;
+use eventbus::__private::cli::{backlog, counted};
 use eventbus::{Admin, ConsumerStatus};
 use serde_json::json;
 
-use super::status::{backlog, find};
+use super::status::find;
 use crate::error::{Code, Result};
 use crate::terminal::{Terminal, note};
 use crate::times;

@@ -2,6 +2,7 @@
 
 pub mod completions;
 pub mod consumers;
+pub mod dashboard;
 pub mod dead_letters;
 pub mod migrate;
 pub mod publish;

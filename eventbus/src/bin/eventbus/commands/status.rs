@@ -2,7 +2,7 @@
 
 use clap::{Args, ValueEnum};
 use console::Style;
-use eventbus::__private::cli::{counted, number, span};
+use eventbus::__private::cli::{backlog, counted, number, ordering, span, state};
 use eventbus::{Admin, ConsumerStatus, Health, Problem, ProblemKind};
 
 use crate::error::{Code, Result};
@@ -76,11 +76,6 @@ pub fn find(status: &eventbus::Status, id: &str) -> Result<ConsumerStatus> {
     found.ok_or_else(|| eventbus::Error::UnknownConsumer(id.to_owned()).into())
 }
 
-/// `~` marks an estimate.
-pub fn backlog(consumer: &ConsumerStatus) -> String {
-    format!("{}{}", if consumer.backlog_estimated { "~" } else { "" }, number(consumer.backlog))
-}
-
 fn summary(status: &eventbus::Status) -> String {
     let mut facts = vec![counted(status.nodes as u64, "live node")];
     facts.push(match status.events {
@@ -110,21 +105,17 @@ fn table(consumers: &[ConsumerStatus]) -> Table {
         Text("STATE"),
     ]);
     for it in consumers {
-        let ordering = format!("{}{}", it.ordering, if it.broadcast { ", broadcast" } else { "" });
-        let flags = [(it.paused, "paused"), (it.orphaned, "orphaned"), (it.held, "held")];
-        let flags: Vec<_> = flags.iter().filter(|(is, _)| *is).map(|(_, word)| *word).collect();
-        let state = if flags.is_empty() { it.health.to_string() } else { flags.join(", ") };
         table.add_styled(
             style_of(it.health),
             &[
                 &it.id,
-                &ordering,
+                &ordering(it),
                 &backlog(it),
                 &it.oldest_waiting.map_or_else(|| "-".to_owned(), span),
                 &number(it.retries),
                 &number(it.dead_letters),
                 &it.nodes.to_string(),
-                &state,
+                &state(it),
             ],
         );
     }

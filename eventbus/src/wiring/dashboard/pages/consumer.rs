@@ -8,7 +8,7 @@ use super::dead_letters::group_table;
 use crate::vocabulary::dead_letter::DeadLetterFilter;
 use crate::vocabulary::error::Error;
 use crate::vocabulary::inspection::Retry;
-use crate::wiring::admin::words::{number, span};
+use crate::wiring::admin::words::{self, number, span};
 use crate::wiring::dashboard::layout::{Page, Section};
 use crate::wiring::dashboard::parts::{self, action, empty, event_link, excerpt, pager, tile};
 use crate::wiring::dashboard::plot::plot;
@@ -36,14 +36,14 @@ pub async fn page(visit: Visit) -> Answer {
     };
     let body = html! {
         p.quiet.takes {
-            (consumer.manner()) " · takes "
+            (words::ordering(consumer)) " · takes "
             @for name in &consumer.takes {
                 a.tag href=(visit.link("events", [("name", name.as_str())])) { (name) } " "
             }
         }
         (parts::problems(&visit, status.problems.iter().filter(|it| it.consumer.as_deref() == Some(id))))
         dl.tiles {
-            (tile("Backlog", consumer.backlog_figure()))
+            (tile("Backlog", words::backlog(consumer)))
             (tile("Oldest waiting", parts::oldest(consumer)))
             (tile("Retrying", number(consumer.retries)))
             (tile("Dead letters", number(consumer.dead_letters)))

@@ -9,7 +9,9 @@ use crate::wiring::dashboard::visit::{Answer, Trouble, Visit};
 pub async fn page(visit: Visit) -> Answer {
     let reference = visit.required("reference")?;
     let letter = visit.site.admin.dead_letter(reference).await?.ok_or_else(|| {
-        Trouble::not_found("There is no such dead letter. It may have been resubmitted or discarded.")
+        Trouble::not_found(
+            "There is no such dead letter. It may have been resubmitted or discarded.",
+        )
     })?;
     let choice = [("consumer", &*letter.consumer), ("reference", reference)];
     let beside_title = html! { .aside { (verdicts(&visit, &choice, "")) } };
@@ -31,5 +33,7 @@ pub async fn page(visit: Visit) -> Answer {
             }
         }
     };
-    Ok(Page::new(Section::DeadLetters, "Dead letter").beside_title(beside_title).render(&visit, body))
+    Ok(Page::new(Section::DeadLetters, "Dead letter")
+        .beside_title(beside_title)
+        .render(&visit, body))
 }

@@ -59,11 +59,13 @@ pub async fn list(visit: Visit) -> Answer {
     let (admin, filter) = (&visit.site.admin, visit.dead_letters()?);
     let total = admin.count_dead_letters(&filter).await?;
     let after = visit.place("after")?;
-    let after = after.map(|[published_micros, position, lane]| Rank { published_micros, position, lane });
-    // One read, which large payloads cut short.
-    let letters = admin.page_of_dead_letters(&DeadLetterFilter { after, ..filter.clone() }, PAGE).await?;
+    let after =
+        after.map(|[published_micros, position, lane]| Rank { published_micros, position, lane });
+    let letters =
+        admin.page_of_dead_letters(&DeadLetterFilter { after, ..filter.clone() }, PAGE).await?;
     let mut next = letters.last().map(DeadLetter::rank);
-    if admin.page_of_dead_letters(&DeadLetterFilter { after: next, ..filter }, 1).await?.is_empty() {
+    if admin.page_of_dead_letters(&DeadLetterFilter { after: next, ..filter }, 1).await?.is_empty()
+    {
         next = None;
     }
     let next = next.map(|it| format!("{}_{}_{}", it.published_micros, it.position, it.lane));

@@ -15,7 +15,6 @@ pub async fn page(visit: Visit) -> Answer {
         Some(until) => until,
         None => visit.status().await?.at,
     };
-    // A time from outside, as on Kafka, may be ahead of the store's clock.
     let until = Some(until).filter(|_| visit.text("reference").is_none());
     let filter = crate::DeadLetterFilter { until, ..visit.dead_letters()? };
     let total = visit.site.admin.count_dead_letters(&filter).await?;
@@ -23,7 +22,8 @@ pub async fn page(visit: Visit) -> Answer {
     let (letters, agreed, until) =
         (counted(total, "dead letter"), total.to_string(), until.map(times::exact));
     let answer = visit.choice().filter(|(name, _)| *name != "until");
-    let answer = answer.chain(until.as_deref().map(|it| ("until", it))).chain([("agreed", &*agreed)]);
+    let answer =
+        answer.chain(until.as_deref().map(|it| ("until", it))).chain([("agreed", &*agreed)]);
     let body = html! {
         @if total == 0 {
             (none(&visit))

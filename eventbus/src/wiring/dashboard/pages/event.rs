@@ -15,7 +15,8 @@ pub async fn page(visit: Visit) -> Answer {
     let event = found.events.pop().filter(|event| event.position == position).ok_or_else(|| {
         Trouble::not_found("The log has no such event. Retention deletes those that are handled.")
     })?;
-    let trace = admin.tree(event.envelope.correlation_id(), Some(position), Reach::OneSearch).await?;
+    let trace =
+        admin.tree(event.envelope.correlation_id(), Some(position), Reach::OneSearch).await?;
     let body = html! {
         dl.card.facts {
             (facts(&visit, &event.envelope, event.published_at))

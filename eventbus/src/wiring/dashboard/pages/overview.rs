@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use maud::{Markup, html};
 
-use crate::wiring::admin::words::{counted, number};
+use crate::wiring::admin::words::{self, counted, number};
 use crate::wiring::admin::{ConsumerStatus, Health};
 use crate::wiring::dashboard::layout::{Page, Section};
 use crate::wiring::dashboard::parts::{self, consumer_link, empty, pager, tile};
@@ -55,7 +55,10 @@ pub async fn page(visit: Visit) -> Answer {
             (pager(&visit, "skip", (rest.len() > PAGE).then(|| skip + PAGE)))
         }
     };
-    Ok(Page::new(Section::Overview, "Overview").live().beside_title(beside_title).render(&visit, body))
+    Ok(Page::new(Section::Overview, "Overview")
+        .live()
+        .beside_title(beside_title)
+        .render(&visit, body))
 }
 
 fn table<'a>(visit: &Visit, consumers: impl Iterator<Item = &'a ConsumerStatus>) -> Markup {
@@ -72,8 +75,8 @@ fn table<'a>(visit: &Visit, consumers: impl Iterator<Item = &'a ConsumerStatus>)
                     tr {
                         th scope="row" { (consumer_link(visit, &it.id)) }
                         td data-name="State" { (parts::state(it)) }
-                        td data-name="Order" { (it.manner()) }
-                        td.figure data-name="Backlog" { (it.backlog_figure()) }
+                        td data-name="Order" { (words::ordering(it)) }
+                        td.figure data-name="Backlog" { (words::backlog(it)) }
                         td.figure data-name="Oldest" { (parts::oldest(it)) }
                         td.figure data-name="Retrying" { (number(it.retries)) }
                         td.figure data-name="Dead letters" { (number(it.dead_letters)) }
