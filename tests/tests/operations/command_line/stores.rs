@@ -1,9 +1,8 @@
 use eventbus::Postgres;
-use eventbus_tests::support::{Child, PostgresDatabase, Recorder, SqliteFile, server_variable};
+use eventbus_tests::support::{PostgresDatabase, Recorder, SqliteFile, server_variable};
 use serde_json::json;
 use sqlx::AssertSqlSafe;
-use tokio::io::{AsyncReadExt as _, AsyncWriteExt as _};
-use tokio::net::{TcpSocket, TcpStream};
+use tokio::net::TcpSocket;
 
 use super::program::Program;
 use super::with_dead_letters;
