@@ -19,7 +19,11 @@ guide!(event_attribute, "eventbus-macros/src/docs/event.md");
 guide!(events_attribute, "eventbus-macros/src/docs/events.md");
 
 guide!(consumers, "docs/consumers.md");
+guide!(dashboard, "docs/dashboard.md", "dashboard");
 guide!(evolving_events, "docs/evolving-events.md", "schema");
+guide!(kafka, "docs/kafka.md", "kafka");
 guide!(limits, "docs/limits.md");
+guide!(production, "docs/production.md", "postgres");
 guide!(publishing, "docs/publishing.md");
 guide!(telemetry, "docs/telemetry.md", "otel");
+guide!(testing, "docs/testing.md", "testing");

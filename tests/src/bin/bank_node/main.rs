@@ -5,7 +5,6 @@ mod worker;
 
 use std::time::Duration;
 
-use anyhow::bail;
 use eventbus::event;
 use eventbus_tests::bank::{Assignment, Journal, LEASE, Role, Serial};
 use eventbus_tests::node::{orders, report_health};
@@ -41,7 +40,10 @@ async fn main() -> anyhow::Result<()> {
     };
     let broker = match &site.kafka {
         None => builder.run(pool.clone()).await?,
-        Some(_) => bail!("this build has no Kafka engine"),
+        #[cfg(feature = "kafka")]
+        Some(brokers) => builder.run(eventbus::Kafka::new(brokers, pool.clone())).await?,
+        #[cfg(not(feature = "kafka"))]
+        Some(_) => anyhow::bail!("this build has no Kafka engine"),
     };
     let patient = broker.clone();
     tokio::spawn(async move {

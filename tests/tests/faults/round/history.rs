@@ -18,6 +18,8 @@ pub struct History {
     pub bookings: Vec<Booking>,
     /// By account.
     pub balances: Vec<i64>,
+    /// The events went through Kafka, where a forwarder may have sent them twice.
+    pub forwarded: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -48,7 +50,7 @@ pub async fn create_tables(pool: &PgPool) {
 }
 
 impl History {
-    pub async fn load(journal: Vec<Line>, pool: &PgPool) -> sqlx::Result<Self> {
+    pub async fn load(journal: Vec<Line>, pool: &PgPool, forwarded: bool) -> sqlx::Result<Self> {
         let orders =
             "select serial, transaction, account, sequence, payee, cents from placed_order";
         let orders = sqlx::query_as(orders).fetch(pool).map_ok(
@@ -73,6 +75,7 @@ impl History {
             orders: orders.try_collect().await?,
             bookings: bookings.try_collect().await?,
             balances: balances.fetch_all(pool).await?,
+            forwarded,
         })
     }
 }

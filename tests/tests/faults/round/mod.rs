@@ -32,6 +32,13 @@ async fn a_long_round_of_faults_breaks_no_guarantee() {
     play(Cluster::new(seeded(), None).await, Size { events: 1_000_000, faults: 204 }).await;
 }
 
+#[cfg(feature = "kafka")]
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn a_round_of_faults_on_kafka_breaks_no_guarantee() {
+    let kafka = eventbus_tests::support::Server::create("kafka", &[]).await;
+    play(Cluster::new(seeded(), Some(kafka)).await, Size { events: 5_000, faults: 14 }).await;
+}
+
 /// With no fault to explain one, any repeat is a violation.
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn rolling_deploys_under_load_repeat_nothing() {
@@ -91,7 +98,8 @@ async fn play(mut cluster: Cluster, size: Size) {
 
     tail.catch_up();
     let torn = tail.torn;
-    judge(&History::load(tail.lines, &pool).await.unwrap(), size, torn, began);
+    let history = History::load(tail.lines, &pool, site.kafka.is_some()).await.unwrap();
+    judge(&history, size, torn, began);
 }
 
 /// Shuffled hands of one fault of each kind, and a deploy.

@@ -74,7 +74,7 @@ pub fn check(history: &History) -> Verdict {
         let lost = history.orders.iter().filter(|order| !delivered.contains(&order.serial));
         verdict.violations.extend(lost.map(|order| Violation::Lost(observer, order.serial)));
         verdict.violations.extend(order::check(observer, &firsts, &history.journal));
-        repeats::check(observer, &history.journal, &mut verdict);
+        repeats::check(observer, history, &mut verdict);
     }
     verdict.violations.extend(ledger::check(history, &orders));
     verdict

@@ -34,6 +34,7 @@ fn sound() -> History {
         ],
         bookings: vec![booking(1, 0, -30), booking(4, 0, -5), booking(1, 1, 30), booking(4, 1, 5)],
         balances: vec![-35, 35],
+        forwarded: false,
     };
     let published = [1, 2, 3, 4, 5].map(|serial| Note::Publishing(vec![serial]));
     let committed = [vec![3], vec![1, 2], vec![4]].map(Note::Committed);
@@ -151,6 +152,18 @@ fn a_repeat_that_no_fault_explains_is_found() {
         it.repeat(PEER, 2);
         it.repeat(PEER, 3);
     });
+}
+
+#[test]
+fn on_kafka_a_fault_of_any_node_explains_a_repeat_of_an_event_published_before_its_end() {
+    let repeat_after_fault = |it: &mut History, published| {
+        it.forwarded = true;
+        it.note(0, published, Note::Publishing(vec![6]));
+        it.fault(1, Fault::KillWorker, Some(PEER));
+        it.repeat(WORKER, published + 2);
+    };
+    assert_finds(&[], |it| repeat_after_fault(it, 0));
+    assert_finds(&[UnexplainedRepeat(Fifo, 6)], |it| repeat_after_fault(it, 2 * AFTERMATH));
 }
 
 #[test]
