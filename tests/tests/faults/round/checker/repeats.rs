@@ -47,8 +47,10 @@ pub fn check(observer: Observer, history: &History, verdict: &mut Verdict) {
             Note::Handled(by, serial) if by == observer => {
                 let Some(earlier) = last_delivery.insert(serial, line) else { continue };
                 let since = forwarded_since.get(&serial).copied();
-                let mut causes =
-                    incidents.iter().enumerate().filter(|(_, it)| it.explains(earlier, line, since));
+                let mut causes = incidents
+                    .iter()
+                    .enumerate()
+                    .filter(|(_, it)| it.explains(earlier, line, since));
                 match causes.find(|(number, _)| used.insert((*number, serial))) {
                     Some((_, cause)) => *verdict.repeats.entry(cause.fault).or_default() += 1,
                     None => verdict.violations.push(Violation::UnexplainedRepeat(observer, serial)),
