@@ -129,7 +129,7 @@ impl Node {
         let declarations: Vec<_> = definitions.iter().map(Definition::declaration).collect();
         let known = self.store.survey().await?;
         // A new consumer begins at the head, so what was published before it has to be in the log.
-        if joins && declarations.iter().any(|it| ConsumerState::find(&known, &it.id).is_none()) {
+        if declarations.iter().any(|it| ConsumerState::find(&known, &it.id).is_none()) {
             watcher::relay_backlog(&*self.store).await?;
         }
         self.shutdown.has_joined.store(joins, SeqCst);

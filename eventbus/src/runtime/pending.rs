@@ -25,10 +25,13 @@ pub(crate) struct Pending {
 
 #[derive(Default)]
 pub(super) struct Published {
-    /// Each with whether it has been written early. A savepoint may have undone that since.
-    publications: Vec<(Arc<Publication>, bool)>,
-    /// The idempotency keys taken in this transaction, which no other connection can see.
-    keys: HashMap<String, Original>,
+    /// Each with whether it stands in for a publication on the connection, whose IDs it has.
+    held: Vec<(Arc<Publication>, bool)>,
+    /// So many of those have been written early. A savepoint may have undone the last of them.
+    written: usize,
+    /// The idempotency keys taken in this transaction, which no other connection can see. Each
+    /// says whether its holder is held here, or was written and so may have been undone.
+    keys: HashMap<String, (Original, bool)>,
 }
 
 impl Pending {
@@ -55,13 +58,10 @@ impl Pending {
         {
             return Ok(Ok(Some(original)));
         }
-        let mut published = self.published.lock();
-        let Some(published) = published.as_mut() else { return Ok(Err(publication)) };
-        let original = published.take_key(&publication);
-        if original.is_none() {
-            published.publications.push((publication.into(), false));
-        }
-        Ok(Ok(original))
+        Ok(match self.published.lock().as_mut() {
+            Some(published) => Ok(published.hold(publication)),
+            None => Err(publication),
+        })
     }
 
     /// Publishes on a connection. If it is the handler's, what is held goes first, to keep the order.
@@ -71,59 +71,95 @@ impl Pending {
         mut connection: Connection<'_>,
         publication: &Publication,
     ) -> Result<Option<Original>> {
-        if connection.address() != self.connection {
-            return sql.append_in(connection, publication).await;
-        }
-        let held = self.published.lock().as_mut().map(Published::mark_for_early_writing);
-        for held in held.unwrap_or_default() {
-            sql.append_in(connection.reborrow(), &held).await?;
-        }
+        let is_own = connection.address() == self.connection;
+        self.write_early(sql, connection.reborrow()).await?;
         let original = sql.append_in(connection, publication).await?;
-        if let Some(published) = self.published.lock().as_mut().filter(|_| original.is_none()) {
-            published.take_key(publication);
+        if let Some(published) = self.published.lock().as_mut()
+            && is_own
+            && original.is_none()
+        {
+            published.take_key(publication, false);
         }
         Ok(original)
+    }
+
+    /// Writes what is held, if the connection is the handler's.
+    pub(super) async fn write_early(
+        &self,
+        sql: &SqlStore,
+        connection: Connection<'_>,
+    ) -> Result<()> {
+        if connection.address() != self.connection {
+            return Ok(());
+        }
+        let marked = self.published.lock().as_mut().map(Published::mark_for_early_writing);
+        marked.unwrap_or_default().write(sql, connection).await
     }
 }
 
 impl Published {
-    /// Returns the key's earlier holder, if it has one.
-    fn take_key(&mut self, publication: &Publication) -> Option<Original> {
-        let (claim, first) = (publication.claim.as_ref()?, publication.records.first()?);
-        let earlier = self.keys.get(&claim.scope).cloned();
-        let own =
-            Original { first_id: first.envelope.id.clone(), events: publication.records.len() };
-        self.keys.entry(claim.scope.clone()).or_insert(own);
-        earlier
+    pub fn is_empty(&self) -> bool {
+        self.held.is_empty()
     }
 
-    /// Gives each unwritten publication a key, by which it can be told later if it is still there.
-    fn mark_for_early_writing(&mut self) -> Vec<Arc<Publication>> {
-        let unwritten = self.publications.iter_mut().filter(|(_, written)| !*written);
-        let marked = unwritten.map(|(publication, written)| {
-            if let Some(Publication { records, claim: claim @ None, .. }) =
-                Arc::get_mut(publication)
-            {
-                *claim = records
-                    .first()
-                    .map(|it| Claim::new("", None, it.envelope.id.as_str(), MARK_LASTS));
-            }
-            *written = true;
-            publication.clone()
-        });
-        marked.collect()
+    pub fn took_a_key(&self) -> bool {
+        !self.keys.is_empty()
     }
 
-    /// Writes all that is not in the transaction yet, and says whether any key was taken.
-    pub async fn write(self, sql: &SqlStore, mut connection: Connection<'_>) -> Result<bool> {
-        for (publication, written) in &self.publications {
-            if let Some(claim) = publication.claim.as_ref().filter(|_| *written)
-                && sql.is_claimed_in(connection.reborrow(), claim).await?
-            {
-                continue;
+    /// Returns the earlier holder of the publication's key, if it has one.
+    fn hold(&mut self, mut publication: Publication) -> Option<Original> {
+        let earlier = publication.claim.as_ref().and_then(|it| self.keys.get(&it.scope)).cloned();
+        match &earlier {
+            Some((original, true)) => return Some(original.clone()),
+            // Only the database knows if the holder is still there. If not, this takes its place,
+            // and so its IDs, which the caller is given either way.
+            Some((original, false)) => {
+                let ids = original.first_id.clone().and_following(publication.records.len());
+                publication.records.iter_mut().zip(ids).for_each(|(it, id)| it.envelope.id = id);
             }
-            sql.append_in(connection.reborrow(), publication).await?;
+            None => {}
         }
-        Ok(!self.keys.is_empty())
+        self.take_key(&publication, true);
+        self.held.push((publication.into(), earlier.is_some()));
+        earlier.map(|(original, _)| original)
+    }
+
+    fn take_key(&mut self, publication: &Publication, is_held: bool) {
+        if let (Some(claim), Some(first)) = (&publication.claim, publication.records.first()) {
+            let (first_id, events) = (first.envelope.id.clone(), publication.records.len());
+            self.keys.insert(claim.scope.clone(), (Original { first_id, events }, is_held));
+        }
+    }
+
+    /// Gives each publication a key, by which it can be told later if it is still there, and
+    /// returns them for writing.
+    fn mark_for_early_writing(&mut self) -> Self {
+        for publication in
+            self.held[self.written..].iter_mut().filter_map(|it| Arc::get_mut(&mut it.0))
+        {
+            if let (None, Some(first)) = (&publication.claim, publication.records.first()) {
+                publication.claim =
+                    Some(Claim::new("", None, first.envelope.id.as_str(), MARK_LASTS));
+            }
+        }
+        let written = std::mem::replace(&mut self.written, self.held.len());
+        Self { held: self.held.clone(), written, ..Self::default() }
+    }
+
+    /// Writes all that is not in the transaction.
+    pub async fn write(&self, sql: &SqlStore, mut connection: Connection<'_>) -> Result<()> {
+        let mut kept = self.written;
+        for (publication, stands_in) in self.held[..self.written].iter().rev() {
+            if !stands_in && sql.has_key_in(connection.reborrow(), publication).await? {
+                break;
+            }
+            kept -= 1;
+        }
+        for (publication, stands_in) in &self.held[kept..] {
+            if !stands_in || !sql.has_key_in(connection.reborrow(), publication).await? {
+                sql.append_in(connection.reborrow(), publication).await?;
+            }
+        }
+        Ok(())
     }
 }

@@ -181,6 +181,9 @@ impl Publisher {
     pub async fn cancel_in(&self, mut connection: Connection<'_>, id: &EventId) -> Result<bool> {
         self.node.check_open()?;
         let sql = self.sql()?;
+        if let Some(pending) = self.open_transaction() {
+            pending.write_early(sql, connection.reborrow()).await?;
+        }
         if is_storable(id) { sql.cancel_in(connection.reborrow(), id).await } else { Ok(false) }
     }
 }

@@ -250,12 +250,24 @@ impl Runner {
         let connection = transaction.connection();
         let pending = Arc::new(Pending::new(&connection));
         let scope = Scope { connection: Some(connection), pending: Some(&pending) };
-        let answer = self.attempt(entries, scope).await;
+        let first = entries.first().map(|entry| place(entry));
+        let answer = sql.lend_to(self.attempt(entries, scope)).await;
         let published = pending.close();
         if let Err(fault) = answer {
             return Ok(Err(fault));
         }
-        Ok(rejected(published.write(sql, transaction.connection()).await)?.map_err(Fault::from))
+        // After a rollback, each later statement would succeed and commit by itself.
+        if let Some(first) = first.filter(|_| !transaction.is_shared() || !published.is_empty()) {
+            let ended =
+                || Failure::from("the handler rolled back the transaction that it was lent");
+            match rejected(transaction.has_acknowledged(first).await)? {
+                Ok(true) => {}
+                Ok(false) => return Ok(Err(ended().into())),
+                Err(refusal) => return Ok(Err(refusal.into())),
+            }
+        }
+        let written = rejected(published.write(sql, transaction.connection()).await)?;
+        Ok(written.map(|()| published.took_a_key()).map_err(Fault::from))
     }
 }
 

@@ -85,6 +85,22 @@ async fn a_key_that_the_handlers_savepoint_gave_up_is_free_again(rig: &Rig) {
 }
 
 #[apply(durable)]
+async fn a_key_taken_on_the_connection_drops_a_repeat_and_nothing_else(rig: &Rig) {
+    let echoes = echoes_of(rig, Config::fifo(), ticks([0]), |tick, mut sql| {
+        Box::pin(async move {
+            let broker = tick.broker();
+            let first = sql.publish(&broker, Echo::of(1)).idempotency_key("k").await?;
+            broker.publish(Echo::of(2)).await?;
+            assert_eq!(broker.publish(Echo::of(98)).idempotency_key("k").await?, first);
+            sql.execute("savepoint own").await?;
+            sql.publish(&broker, Echo::of(99)).await?;
+            Ok(sql.execute("rollback to savepoint own").await?)
+        })
+    });
+    assert_eq!(echoes.await, [1, 2]);
+}
+
+#[apply(durable)]
 async fn a_handler_can_cancel_what_it_has_just_delayed(rig: &Rig) {
     let echoes = echoes_of(rig, Config::fifo(), ticks([0]), |tick, mut sql| {
         Box::pin(async move {

@@ -49,7 +49,10 @@ async fn a_newer_format_is_refused_unless_it_says_that_this_binary_can_use_it(ri
 #[apply(durable)]
 async fn the_applications_tables_are_left_alone_whatever_their_names(rig: &Rig) {
     let (database, tables) = (rig.database(), ["meta", "log", "outbox", "_sqlx_migrations"]);
-    for table in tables {
+    // The test role is called `eventbus`, which puts the engine's schema first on its search path.
+    let tables =
+        tables.map(|it| format!("{}.{it}", if database.is_sqlite() { "main" } else { "public" }));
+    for table in &tables {
         let create = format!("create table {table} (n bigint); insert into {table} values (7)");
         database.execute(&create).await;
     }

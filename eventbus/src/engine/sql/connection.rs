@@ -1,6 +1,8 @@
 //! sqlx's types for the two databases, each pair as one enum.
 
 use std::ops::ControlFlow;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::SystemTime;
 
 use futures_util::TryStreamExt;
@@ -136,6 +138,21 @@ impl<'c> Connection<'c> {
             #[cfg(feature = "sqlite")]
             Self::Sqlite(_) => sqlite::NAME,
         }
+    }
+
+    /// SQLite finishes a statement even if its connection is dropped, unless it is told to give up.
+    pub(crate) async fn give_up_when(self, abandoned: Arc<AtomicBool>) -> Result<()> {
+        match (self, abandoned) {
+            #[cfg(feature = "postgres")]
+            (Self::Postgres(_), _) => {}
+            #[cfg(feature = "sqlite")]
+            (Self::Sqlite(connection), abandoned) => {
+                const INSTRUCTIONS: i32 = 10_000;
+                let goes_on = move || !abandoned.load(std::sync::atomic::Ordering::Relaxed);
+                connection.lock_handle().await?.set_progress_handler(INSTRUCTIONS, goes_on);
+            }
+        }
+        Ok(())
     }
 
     pub(crate) async fn begin(self, statements: String) -> Result<Transaction<'c>> {

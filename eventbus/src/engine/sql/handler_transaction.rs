@@ -5,7 +5,8 @@
 //! deleted once a saved cursor makes it needless.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use sha2::{Digest, Sha256};
@@ -25,10 +26,22 @@ pub(crate) const SHARED_LOCK_WAIT: Duration = Duration::from_millis(20);
 
 pub(crate) type Place = (LaneId, Position);
 
+tokio::task_local! {
+    /// The address of the store in whose transaction this task's handler runs.
+    static LENDER: usize;
+}
+
 /// A connection for one transaction. Dropping it before that has ended closes it.
 pub(crate) struct HandlerSession<'s> {
     session: Session<'s>,
     label: String,
+    abandoned: Arc<AtomicBool>,
+}
+
+impl Drop for HandlerSession<'_> {
+    fn drop(&mut self) {
+        self.abandoned.store(self.session.tainted, Relaxed);
+    }
 }
 
 pub(crate) struct HandlerTransaction<'t> {
@@ -49,7 +62,28 @@ impl SqlStore {
         static SERIAL: AtomicU64 = AtomicU64::new(0);
         let label = format!("{} {}.", self.tenancy.node, SERIAL.fetch_add(1, Relaxed));
         let pool = self.pools.of_handlers(consumer, workers);
-        Ok(HandlerSession { session: self.session(&pool, true).await?, label })
+        let (mut session, abandoned) = (self.session(&pool, true).await?, Arc::default());
+        session.pooled.connection().give_up_when(Arc::clone(&abandoned)).await?;
+        Ok(HandlerSession { session, label, abandoned })
+    }
+
+    /// Runs a handler that has one of this store's transactions.
+    pub fn lend_to<T>(&self, handler: impl Future<Output = T>) -> impl Future<Output = T> {
+        LENDER.scope(std::ptr::from_ref(self).addr(), handler)
+    }
+
+    /// Refuses a write on another connection that would wait for the caller's own transaction.
+    pub(super) fn check_may_write(&self) -> Result<()> {
+        let own = std::ptr::from_ref(self).addr();
+        if self.dialect.has_one_writer() && LENDER.try_get().is_ok_and(|lender| lender == own) {
+            return Err(Error::Refused(
+                "this handler holds SQLite's write lock, so the call would wait for it for ever; \
+                 publish through the handler's own `Broker` parameter, and leave other changes \
+                 to a handler that takes no connection"
+                    .to_owned(),
+            ));
+        }
+        Ok(())
     }
 }
 
@@ -77,8 +111,8 @@ impl HandlerSession<'_> {
     /// Ends a transaction that was dropped in mid-query. The server would otherwise run the query
     /// to its end, holding the locks that the next attempt needs.
     pub async fn abandon(self) {
-        let (store, label) = (self.session.store, self.label);
-        drop(self.session);
+        let (store, label) = (self.session.store, self.label.clone());
+        drop(self);
         if let Err(error) = store.backend.evict(store, &label).await {
             tracing::debug!(%error, "could not end a cancelled handler's transaction");
         }
@@ -98,6 +132,17 @@ impl HandlerTransaction<'_> {
     pub async fn acknowledge(&mut self, places: Vec<Place>) -> Result<Vec<Place>> {
         let fresh = self.run(given_places(query!("statements/acknowledge"), places)).await?;
         fresh.into_iter().map(|mut row| Ok((row.int()?, row.int()?))).collect()
+    }
+
+    /// False if a handler has rolled the transaction back.
+    pub async fn has_acknowledged(&mut self, (lane, position): Place) -> Result<bool> {
+        let find = query!("statements/find_acknowledgement").bind(lane).bind(position);
+        Ok(!self.run(find).await?.is_empty())
+    }
+
+    /// Whether [`Self::checkpoint`] is in use, which notices a rollback too.
+    pub fn is_shared(&self) -> bool {
+        self.steps > 0
     }
 
     /// Of events that may reach a consumer in several Kafka records, returns those that are in no

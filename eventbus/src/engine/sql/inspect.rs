@@ -201,6 +201,7 @@ pub(super) fn choosing<'a>(query: Query<'a>, filter: &DeadLetterFilter) -> Query
         .bind(Value::Time(Some(after.published_micros)))
         .bind(after.position)
         .bind(after.lane)
+        .bind(sought(filter.reference.as_deref()))
 }
 
 /// Text to look for. No stored text has a NUL, and PostgreSQL would refuse to compare one.

@@ -92,9 +92,17 @@ impl SqlStore {
         self.read_rows(find_key(claim)).await?.first_mut().map(original).transpose()
     }
 
-    /// Whether the key is held, as the connection's own transaction sees it.
-    pub async fn is_claimed_in(&self, connection: Connection<'_>, claim: &Claim) -> Result<bool> {
-        Ok(!connection.fetch(&self.dialect, find_key(claim)).await?.is_empty())
+    /// Whether the publication holds its key, as the connection's own transaction sees it.
+    pub async fn has_key_in(
+        &self,
+        connection: Connection<'_>,
+        publication: &Publication,
+    ) -> Result<bool> {
+        let Some(claim) = &publication.claim else { return Ok(false) };
+        match connection.fetch(&self.dialect, find_key(claim)).await?.first_mut() {
+            Some(holder) => Ok(Outgoing(publication).original(holder)?.is_none()),
+            None => Ok(false),
+        }
     }
 
     fn check_kind(&self, connection: &Connection<'_>) -> Result<()> {
@@ -113,6 +121,7 @@ impl SqlStore {
 /// two round trips, which only a transaction keeps on one server behind a pooler.
 macro_rules! on_application_pool {
     ($store:ident, $connection:ident => $work:expr) => {{
+        $store.check_may_write()?;
         let mut pooled = $store.pools.application.acquire().await?;
         let result = if $store.dialect.prepares {
             let $connection = pooled.connection();

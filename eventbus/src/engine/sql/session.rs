@@ -33,7 +33,10 @@ pub(crate) struct Session<'s> {
 impl SqlStore {
     pub(crate) async fn session<'s>(&'s self, pool: &Pool, writes: bool) -> Result<Session<'s>> {
         let _write_turn = match &self.write_turn {
-            Some(turn) if writes => Some(turn.lock().await),
+            Some(turn) if writes => {
+                self.check_may_write()?;
+                Some(turn.lock().await)
+            }
             _ => None,
         };
         pool.follow(&self.pools.application);

@@ -7,4 +7,5 @@ with chosen as (
         and ($4 is null or name = $4)
         and ($5 is null or published_at >= $5)
         and ($6 is null or published_at <= $6)
+        and ($10 is null or reference = $10)
 )

@@ -3,4 +3,4 @@ select (select owner.id from eventbus.consumer as owner where owner.key = consum
 from chosen
 group by consumer, cause
 order by count(*) desc, consumer, cause
-limit $10 offset $11
+limit $11 offset $12

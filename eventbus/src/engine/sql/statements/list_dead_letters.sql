@@ -2,4 +2,4 @@ select reference, (select owner.id from eventbus.consumer as owner where owner.k
     lane, attempts, errors, position, published_at, {event}
 from chosen
 order by published_at, position, lane
-limit $10
+limit $11

@@ -1,0 +1,1 @@
+select 1 from eventbus.acknowledgement where lane = $1 and position = $2
