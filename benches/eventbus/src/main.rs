@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result};
 use bench_harness::{Contestant, Event, INSERT_ORDER, Scenario, Store, Tally};
-use eventbus::{Broker, Builder, Memory};
+use eventbus::{Broker, Builder, Kafka, Memory};
 use sqlx::pool::PoolOptions;
 use sqlx::{Database, PgPool, Pool, SqlitePool};
 use tokio::sync::OnceCell;
@@ -37,6 +37,10 @@ impl Eventbus {
         Ok(match &self.tables {
             Tables::None => builder.run(Memory).await?,
             Tables::Sqlite(pool) => builder.run(pool.clone()).await?,
+            Tables::Postgres(pool) if self.scenario.store == Store::Kafka => {
+                let Scenario { brokers, topic, .. } = &self.scenario;
+                builder.run(Kafka::new(brokers, pool.clone()).topic("*", topic)).await?
+            }
             Tables::Postgres(pool) => builder.run(pool.clone()).await?,
         })
     }

@@ -20,11 +20,18 @@ use crate::vocabulary::time;
 tokio::task_local! {
     /// The address of a worker's node, and the depth of what its handler publishes.
     static HANDLING: (usize, Cell<u32>);
+    /// Whether an outage of the store failed a publish of the attempt in hand.
+    static MET_OUTAGE: Cell<bool>;
 }
+
+/// How many attempts in a row an outage can excuse, though the store took a write before each. A
+/// handler that locks the store against its own publish would otherwise run for ever.
+const MOST_EXCUSES: u32 = 3;
 
 pub(super) async fn as_handler_task(node: &Node, task: impl Future<Output = ()>) {
     let handling = (std::ptr::from_ref(node).addr(), Cell::new(0));
-    HANDLING.scope(handling, HEARD_SHUTDOWN.scope(Cell::new(false), task)).await;
+    let task = MET_OUTAGE.scope(Cell::new(false), HEARD_SHUTDOWN.scope(Cell::new(false), task));
+    HANDLING.scope(handling, task).await;
 }
 
 impl Node {
@@ -33,6 +40,16 @@ impl Node {
     pub(super) fn handler_depth(&self) -> Option<u32> {
         let own = std::ptr::from_ref(self).addr();
         HANDLING.try_with(|(node, depth)| (*node == own).then(|| depth.get())).ok().flatten()
+    }
+
+    /// Takes note of why the store failed a publish, in case one of this node's handlers made it.
+    #[cfg(sql)]
+    pub(super) fn note_failed_publish(&self, error: &crate::Error) {
+        use crate::engine::sql::handler_transaction::is_rejection;
+        let is_outage = matches!(error, crate::Error::Storage(_)) && !is_rejection(error);
+        if is_outage && self.handler_depth().is_some() {
+            MET_OUTAGE.with(|met| met.set(true));
+        }
     }
 }
 
@@ -59,12 +76,15 @@ pub(super) struct Runner {
     deliveries: Vec<Metadata>,
     /// Spaces out attempts that are not counted, and so have no retry delay.
     backoff: Backoff,
+    /// Since the last success.
+    excuses: u32,
 }
 
 impl Runner {
     pub fn new(node: Arc<Node>, consumer: Arc<Consumer>) -> Self {
         let stopping = Arc::new(node.shutdown.begun.clone());
-        Self { node, consumer, stopping, deliveries: Vec::new(), backoff: Backoff::default() }
+        let (deliveries, backoff) = Default::default();
+        Self { node, consumer, stopping, deliveries, backoff, excuses: 0 }
     }
 
     pub async fn run(&mut self, job: &Job) -> Outcome {
@@ -75,6 +95,10 @@ impl Runner {
             }
             () => match self.attempt(&job.entries, Scope::default()).await {
                 Ok(()) => Outcome::handled(job.entries.len()),
+                Err(_) if MET_OUTAGE.with(Cell::get) && self.excuses < MOST_EXCUSES => {
+                    Box::pin(self.await_store()).await;
+                    Outcome { handled: 0, rest: Rest::Again }
+                }
                 Err(fault) => {
                     Outcome { handled: 0, rest: self.blame(&job.entries, &fault.failure) }
                 }
@@ -86,11 +110,23 @@ impl Runner {
         }
         if outcome.handled > 0 {
             self.consumer.telemetry.handled(&job.entries[..outcome.handled]);
-            self.backoff = Backoff::default();
+            (self.backoff, self.excuses) = Default::default();
         } else if matches!(outcome.rest, Rest::Again) {
             let _ = self.node.unless_stopping(self.backoff.wait()).await;
         }
         outcome
+    }
+
+    /// Waits until the store takes a write, so that an outage of any length costs one excuse.
+    async fn await_store(&mut self) {
+        self.excuses += 1;
+        let node = &self.node;
+        tracing::warn!(
+            consumer = self.consumer.definition.id,
+            "an outage failed a handler's publish"
+        );
+        let write = node.troubles.ride_out("worker", || node.store.renew(node.is_stopping()));
+        let _ = node.unless_stopping(write).await;
     }
 
     /// Calls the handler once, with those of the events that its filter keeps.
@@ -101,6 +137,7 @@ impl Runner {
     ) -> Result<(), Fault> {
         let Self { node, consumer, stopping, deliveries, .. } = self;
         let config = &consumer.definition.config;
+        MET_OUTAGE.with(|met| met.set(false));
         let call = async {
             for Entry { record, history, .. } in entries {
                 if config

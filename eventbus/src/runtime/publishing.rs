@@ -134,7 +134,10 @@ impl Publisher {
             },
             None => publication,
         };
-        self.node.store.append(publication).await
+        let appended = self.node.store.append(publication).await;
+        #[cfg(sql)]
+        let appended = appended.inspect_err(|error| self.node.note_failed_publish(error));
+        appended
     }
 
     pub async fn cancel(&self, id: &EventId) -> Result<bool> {

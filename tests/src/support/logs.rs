@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::io;
 use std::ops::Deref;
-use std::sync::Once;
+use std::sync::{LazyLock, Once};
 
 use tracing_subscriber::EnvFilter;
 
@@ -26,6 +26,14 @@ impl Logs {
         logs
     }
 
+    /// What the threads that no test captures have logged, such as those that read Kafka. All
+    /// tests share it.
+    pub fn of_other_threads() -> &'static Self {
+        static OTHERS: LazyLock<Logs> = LazyLock::new(Logs::default);
+        Self::subscribe();
+        &OTHERS
+    }
+
     /// A runtime with two workers, whose logs are captured too.
     pub fn runtime(&self) -> tokio::runtime::Runtime {
         let logs = self.clone();
@@ -38,6 +46,11 @@ impl Logs {
     }
 
     fn capture_this_thread(&self) {
+        Self::subscribe();
+        OF_THIS_THREAD.set(Some(self.clone()));
+    }
+
+    fn subscribe() {
         // One global subscriber, because `tracing` caches for all threads whether a line is wanted.
         static SUBSCRIBER: Once = Once::new();
         SUBSCRIBER.call_once(|| {
@@ -48,7 +61,6 @@ impl Logs {
                 .with_writer(|| LineWriter)
                 .init();
         });
-        OF_THIS_THREAD.set(Some(self.clone()));
     }
 }
 
@@ -65,10 +77,12 @@ struct LineWriter;
 
 impl io::Write for LineWriter {
     fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+        let text = String::from_utf8_lossy(line).trim_end().to_owned();
         if let Ok(Some(logs)) = OF_THIS_THREAD.try_with(|logs| logs.borrow().clone()) {
-            let line = String::from_utf8_lossy(line).trim_end().to_owned();
-            eprintln!("{line}");
-            logs.record(line);
+            eprintln!("{text}");
+            logs.record(text);
+        } else {
+            Logs::of_other_threads().record(text);
         }
         Ok(line.len())
     }

@@ -87,6 +87,13 @@ async fn a_run_that_is_dropped_at_any_point_leaves_nothing_in_the_way(rig: &Rig)
     assert_eq!((sorted(spy.calls()), dropped.calls()), (numbers(0..100), vec![]));
 }
 
+/// The rig's file, through a pool that waits for no lock.
+fn impatient(rig: &Rig) -> Sqlite {
+    let file: SqliteConnectOptions = rig.site.url.parse().unwrap();
+    let file = file.create_if_missing(true).busy_timeout(Duration::ZERO);
+    Sqlite::new(SqlitePoolOptions::new().connect_lazy_with(file))
+}
+
 #[apply(sqlite_only)]
 async fn a_lock_past_the_busy_timeout_spends_no_attempt(rig: &Rig) {
     rig.expect_outage();
@@ -106,9 +113,7 @@ async fn a_lock_past_the_busy_timeout_spends_no_attempt(rig: &Rig) {
         echoes.on_echoes("echoes", once.clone()),
         ledger.booking("booking", once, &Spy::new()),
     ]);
-    let file: SqliteConnectOptions = rig.site.url.parse().unwrap();
-    let impatient = SqlitePoolOptions::new().connect_lazy_with(file.busy_timeout(Duration::ZERO));
-    let broker = builder.run(Sqlite::new(impatient)).await.unwrap();
+    let broker = builder.run(impatient(rig)).await.unwrap();
     let mut transaction = rig.database().begin().await;
     transaction.sql().publish_all(&broker, ticks(0..3)).await.unwrap();
     transaction.commit().await;
@@ -116,10 +121,33 @@ async fn a_lock_past_the_busy_timeout_spends_no_attempt(rig: &Rig) {
 
     let other_writer = rig.database().begin().await;
     gate.open();
-    rig.logs.wait_for_line("database is locked").await;
+    rig.logs.wait_for_line("an outage failed a handler's publish").await;
     other_writer.commit().await;
     broker.settled().await.unwrap();
     assert!(parked(&broker).await.is_empty());
     assert_eq!((sorted(echoes.calls()), ledger.take().await), (vec![0, 1, 2], vec![0, 1, 2]));
+    broker.stop().await.unwrap();
+}
+
+#[apply(sqlite_only)]
+async fn a_handler_that_locks_out_its_own_publish_is_parked_in_the_end(rig: &Rig) {
+    rig.expect_outage();
+    let database = rig.database().clone();
+    let deadlocking = move |tick: Delivery<Tick>| {
+        let database = database.clone();
+        async move {
+            let transaction = database.begin().await;
+            let published = tick.broker().publish(Echo::of(tick.n)).await;
+            transaction.commit().await;
+            published.map(drop)
+        }
+    };
+    let builder = rig.builder([Registration::new("own", Config::fifo().attempts(1), deadlocking)]);
+    let broker = builder.run(impatient(rig)).await.unwrap();
+    let mut transaction = rig.database().begin().await;
+    transaction.sql().publish(&broker, tick(7)).await.unwrap();
+    transaction.commit().await;
+    broker.settled().await.unwrap();
+    assert_eq!(parked(&broker).await, [7]);
     broker.stop().await.unwrap();
 }

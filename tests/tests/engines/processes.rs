@@ -32,6 +32,10 @@ async fn with_a_killer_event(rig: &Rig, config: Config) {
         return rig.run(rig.builder([consumer]).lease(LEASE)).await.settled().await.unwrap();
     }
     let publisher = register_and_publish(rig, consumer, ticks(0..12)).await;
+    // A Kafka forwarder that died with the worker would send the killer again.
+    let forwarding = rig.start([]).await;
+    forwarding.settled().await.unwrap();
+    forwarding.stop().await.unwrap();
     let mut calls = Vec::new();
     for deaths in 0.. {
         assert!(deaths <= 3, "its budget plus one is spent: {calls:?}");
@@ -66,6 +70,8 @@ async fn a_kill_loses_no_committed_event_and_delivers_no_other(rig: &Rig) {
         let broker = rig.run(builder).await;
         broker.publish_all(ticks(0..3)).await.unwrap();
         spy.begun.wait_for(1).await;
+        // Once a Kafka forwarder has saved its place, it sends nothing twice.
+        rig.start([]).await.settled().await.unwrap();
         let mut transaction = rig.database().begin().await;
         transaction.sql().publish(&broker, tick(99)).await.unwrap();
         println!("ready");

@@ -159,7 +159,6 @@ pub async fn index_entries_read(database: &PostgresDatabase, table: &str) -> i64
     let end_others = "select count(pg_terminate_backend(pid, 30000)) from pg_stat_activity
         where datname = current_database() and usename = current_user and pid <> pg_backend_pid()";
     number(&pool, end_others).await;
-    println!("{:#?}", sqlx::query_as::<_, (String,i64,i64)>("select indexrelname::text, idx_scan, idx_tup_read from pg_stat_user_indexes where relname='delivery'").fetch_all(&pool).await); // TEMP
     let read = format!(
         "select sum(idx_tup_read)::bigint from pg_stat_user_indexes where relname = '{table}'"
     );

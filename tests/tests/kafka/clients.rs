@@ -76,7 +76,7 @@ async fn what_kcat_writes_in_either_mode_is_handled() {
 
 #[tokio::test]
 async fn tombstones_and_other_records_are_skipped_or_parked_and_the_partition_goes_on() {
-    let (site, seen, logs) = (Site::new().await, Recorder::new(), Logs::capture());
+    let (site, seen, logs) = (Site::new().await, Recorder::new(), Logs::of_other_threads());
     let raw = Registration::new(
         "raw",
         Config::fifo().pattern("order.*"),
@@ -102,7 +102,9 @@ async fn tombstones_and_other_records_are_skipped_or_parked_and_the_partition_go
     assert_eq!(xml, "<n/>");
     assert_mentions(&flawed.last_error, &["not a CloudEvent with JSON data", "text/xml"]);
     assert_mentions(&mistyped.last_error, &["cannot decode", "three"]);
-    assert_eq!(logs.containing("that are not CloudEvents").len(), 2, "once for each consumer");
+    let warnings = logs.containing("that are not CloudEvents");
+    let warnings = warnings.iter().filter(|line| line.contains(&site.prefix));
+    assert_eq!(warnings.count(), 2, "once for each consumer");
 
     // Its flaw is stored with it, so no handler gets it the second time either.
     assert!(broker.resubmit(&raw.reference).await.unwrap());

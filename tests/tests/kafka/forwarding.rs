@@ -86,23 +86,25 @@ async fn an_event_too_large_for_its_topic_is_parked_and_those_sent_with_it_arriv
 async fn no_event_overtakes_one_whose_send_failed() {
     use RDKafkaRespErr::*;
     // librdkafka retries after the first by itself, and gives up at the others.
-    for error in [
+    let errors = [
         RD_KAFKA_RESP_ERR_NOT_ENOUGH_REPLICAS,
         RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED,
         RD_KAFKA_RESP_ERR_UNKNOWN,
-    ] {
+    ];
+    // The very first send fails, or one of a producer that Kafka knows. A broker then rejects the
+    // requests that were under way, but the mock checks no sequence numbers, so it is sent none.
+    let cases = errors.into_iter().flat_map(|error| [(error, 0, "5"), (error, 30, "1")]);
+    for (error, failing, in_flight) in cases {
         let mock = MockCluster::new(1).unwrap();
         let site = Site::on(&mock.bootstrap_servers()).await;
         let topic = site.topic("order");
         mock.create_topic(&topic.name, 2, 1).unwrap();
         // A request for each event, so that many are under way when one fails.
         let kafka = site.kafka().forward_only(["*"]).set("batch.num.messages", "1");
-        let broker = start(kafka, []).await;
-        // The very first send, and then one of a producer that Kafka knows.
-        for numbers in [0..30, 30..60] {
-            mock.request_errors(RDKafkaApiKey::Produce, &[error]);
-            publish_and_settle(&broker, orders(numbers)).await;
-        }
+        let broker = start(kafka.set("max.in.flight", in_flight), []).await;
+        publish_and_settle(&broker, orders(0..failing)).await;
+        mock.request_errors(RDKafkaApiKey::Produce, &[error]);
+        publish_and_settle(&broker, orders(failing..60)).await;
         assert_all_in_key_order(&topic.numbers().await, 60);
         assert!(broker.find_exhausted(10).await.unwrap().is_empty());
         broker.stop().await.unwrap();

@@ -47,7 +47,7 @@ async fn a_new_consumer_begins_at_the_end_unless_it_asks_for_the_earliest() {
 
 #[tokio::test]
 async fn records_that_kafka_deleted_unread_are_reported_and_the_consumer_goes_on() {
-    let (site, seen, logs) = (Site::new().await, Recorder::new(), Logs::capture());
+    let (site, seen, logs) = (Site::new().await, Recorder::new(), Logs::of_other_threads());
     let reader = || [noting("reader", Config::fifo(), &seen)];
     start(site.kafka(), reader()).await.stop().await.unwrap();
     let forwarding = start(site.kafka(), []).await;
@@ -56,7 +56,8 @@ async fn records_that_kafka_deleted_unread_are_reported_and_the_consumer_goes_on
 
     let broker = start(site.kafka(), reader()).await;
     settle(&broker).await;
-    assert_mentions(logs.wait_for_line("Kafka deleted").await, &["ERROR", "offsets 0 to 4"]);
+    let report = logs.wait_for_line("Kafka deleted offsets 0 to 4").await;
+    assert_mentions(report, &["ERROR", &site.prefix]);
     publish_and_settle(&broker, orders([5])).await;
     assert_eq!(seen.all(), [5]);
     broker.stop().await.unwrap();

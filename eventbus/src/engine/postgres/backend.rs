@@ -150,7 +150,10 @@ impl Backend for PostgresBackend {
     }
 
     fn begin_for_handler(&self, label: &str) -> String {
-        format!("begin; select {DURABLE}, set_config('application_name', 'eventbus {label}', true)")
+        format!(
+            "begin; select {DURABLE}, set_config('application_name', 'eventbus {label}', true), \
+             set_config('eventbus_outbox.lent', 'on', true)"
+        )
     }
 
     async fn evict(&self, store: &SqlStore, label: &str) -> Result<()> {

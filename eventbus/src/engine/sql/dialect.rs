@@ -5,6 +5,7 @@
 //! | `eventbus.` | the quoted schema | the prefix `eventbus_` |
 //! | `statement_timestamp()` | | the clock, in microseconds |
 //! | `pg_postmaster_start_time()` | | `0` |
+//! | `current_setting(…)` | | `null` |
 //! | `strpos` | | `instr` |
 //! | `lane + 0 =` | picks the index of strands | `lane =` |
 //! | a line that starts with `for ` | locks rows | nothing: one writer needs no row locks |
@@ -41,6 +42,7 @@ impl Dialect {
                 "(cast(round(unixepoch('subsec') * 1000) as integer) * 1000)",
             ),
             ("pg_postmaster_start_time()", "0"),
+            ("current_setting('eventbus_outbox.lent', true)", "null"),
             ("strpos(", "instr("),
             ("lane + 0 =", "lane ="),
             ("eventbus.", "eventbus_"),

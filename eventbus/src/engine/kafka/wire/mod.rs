@@ -8,3 +8,6 @@ mod writing;
 
 pub(super) use self::reading::{Decoder, Place, Unwanted};
 pub(super) use self::writing::Encoder;
+
+/// Times are spelt and read as civil ones, since jiff's timestamps end a day before the year 9999.
+const EPOCH: jiff::civil::DateTime = jiff::civil::datetime(1970, 1, 1, 0, 0, 0, 0);

@@ -4,8 +4,7 @@ use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use jiff::Timestamp;
-use jiff::fmt::temporal::DateTimeParser;
+use jiff::fmt::temporal::Pieces;
 use rdkafka::Message;
 
 use super::attributes::{Attributes, Bytes};
@@ -144,10 +143,13 @@ impl Check {
     }
 
     fn time(&mut self, bytes: &Bytes<'_>) -> Option<SystemTime> {
-        static PARSER: DateTimeParser = DateTimeParser::new();
-        let parsed = PARSER.parse_timestamp(bytes.as_deref().filter(|it| !it.is_empty())?);
-        let parsed = parsed.map(Timestamp::as_microsecond).map(time::from_micros);
-        let parsed = parsed.ok().and_then(time::storable);
+        let pieces = Pieces::parse(bytes.as_deref().filter(|it| !it.is_empty())?);
+        let parsed = pieces.ok().and_then(|pieces| {
+            let local = pieces.date().to_datetime(pieces.time()?).duration_since(super::EPOCH);
+            let offset =
+                jiff::SignedDuration::from_secs(pieces.to_numeric_offset()?.seconds().into());
+            time::storable(time::from_micros((local - offset).as_micros().try_into().ok()?))
+        });
         if parsed.is_none() {
             self.note(
                 "its `time` is not in the form 2026-01-31T12:00:00Z, with a zone or an offset",

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use jiff::Timestamp;
+use jiff::SignedDuration;
 use rdkafka::message::{Header, OwnedHeaders};
 
 use crate::vocabulary::record::Record;
@@ -21,8 +21,8 @@ pub(crate) struct Encoder {
 impl Encoder {
     pub fn headers(&self, record: &Record) -> OwnedHeaders {
         let envelope = &record.envelope;
-        // jiff ends a day before the year 9999 does, so that every time zone can spell its times.
-        let time = Timestamp::try_from(envelope.occurred_at).unwrap_or(Timestamp::MAX).to_string();
+        let since_epoch = SignedDuration::from_micros(time::to_micros(envelope.occurred_at));
+        let time = format!("{}Z", super::EPOCH.saturating_add(since_epoch));
         let logged = format!("{}/{}", self.store, record.position);
         let depth = envelope.lineage.depth;
         let depth = (depth > 0).then(|| depth.to_string());

@@ -158,7 +158,8 @@ fn a_repeat_that_no_fault_explains_is_found() {
 fn on_kafka_a_fault_of_any_node_explains_a_repeat_of_an_event_published_before_its_end() {
     let repeat_after_fault = |it: &mut History, published| {
         it.forwarded = true;
-        it.note(0, published, Note::Publishing(vec![6]));
+        let is_publishing = |line: &&mut Line| matches!(line.note, Note::Publishing(_));
+        it.journal.iter_mut().rfind(is_publishing).unwrap().at = published;
         it.fault(1, Fault::KillWorker, Some(PEER));
         it.repeat(WORKER, published + 2);
     };
