@@ -1,5 +1,7 @@
 //! From the log into Kafka.
 
+use std::collections::BTreeSet;
+
 use rdkafka::mocking::MockCluster;
 use rdkafka::types::{RDKafkaApiKey, RDKafkaRespErr};
 
@@ -82,31 +84,41 @@ async fn an_event_too_large_for_its_topic_is_parked_and_those_sent_with_it_arriv
     broker.stop().await.unwrap();
 }
 
+/// What a mock broker holds after 60 orders, if it answers the request of the `failing` one with
+/// `error`. Each has a request of its own, so that many are under way then.
+async fn forwarded_despite(error: RDKafkaRespErr, failing: u32) -> Vec<u32> {
+    let mock = MockCluster::new(1).unwrap();
+    let site = Site::on(&mock.bootstrap_servers()).await;
+    let topic = site.topic("order");
+    mock.create_topic(&topic.name, 2, 1).unwrap();
+    let broker = start(site.kafka().forward_only(["*"]).set("batch.num.messages", "1"), []).await;
+    publish_and_settle(&broker, orders(0..failing)).await;
+    mock.request_errors(RDKafkaApiKey::Produce, &[error]);
+    publish_and_settle(&broker, orders(failing..60)).await;
+    assert!(broker.find_exhausted(10).await.unwrap().is_empty());
+    broker.stop().await.unwrap();
+    topic.numbers().await
+}
+
+/// librdkafka retries after the first by itself, and gives up at the others.
+const ERRORS: [RDKafkaRespErr; 3] = [
+    RDKafkaRespErr::RD_KAFKA_RESP_ERR_NOT_ENOUGH_REPLICAS,
+    RDKafkaRespErr::RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED,
+    RDKafkaRespErr::RD_KAFKA_RESP_ERR_UNKNOWN,
+];
+
 #[tokio::test]
-async fn no_event_overtakes_one_whose_send_failed() {
-    use RDKafkaRespErr::*;
-    // librdkafka retries after the first by itself, and gives up at the others.
-    let errors = [
-        RD_KAFKA_RESP_ERR_NOT_ENOUGH_REPLICAS,
-        RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED,
-        RD_KAFKA_RESP_ERR_UNKNOWN,
-    ];
-    // The very first send fails, or one of a producer that Kafka knows. A broker then rejects the
-    // requests that were under way, but the mock checks no sequence numbers, so it is sent none.
-    let cases = errors.into_iter().flat_map(|error| [(error, 0, "5"), (error, 30, "1")]);
-    for (error, failing, in_flight) in cases {
-        let mock = MockCluster::new(1).unwrap();
-        let site = Site::on(&mock.bootstrap_servers()).await;
-        let topic = site.topic("order");
-        mock.create_topic(&topic.name, 2, 1).unwrap();
-        // A request for each event, so that many are under way when one fails.
-        let kafka = site.kafka().forward_only(["*"]).set("batch.num.messages", "1");
-        let broker = start(kafka.set("max.in.flight", in_flight), []).await;
-        publish_and_settle(&broker, orders(0..failing)).await;
-        mock.request_errors(RDKafkaApiKey::Produce, &[error]);
-        publish_and_settle(&broker, orders(failing..60)).await;
-        assert_all_in_key_order(&topic.numbers().await, 60);
-        assert!(broker.find_exhausted(10).await.unwrap().is_empty());
-        broker.stop().await.unwrap();
+async fn no_event_overtakes_one_whose_first_send_failed() {
+    for error in ERRORS {
+        assert_all_in_key_order(&forwarded_despite(error, 0).await, 60);
+    }
+}
+
+/// A real broker rejects the requests behind the one that failed, but the mock checks no sequence.
+#[tokio::test]
+async fn an_event_is_not_lost_even_if_the_broker_lets_later_ones_pass_it() {
+    for error in ERRORS {
+        let arrived = BTreeSet::from_iter(forwarded_despite(error, 30).await);
+        assert_eq!(arrived, BTreeSet::from_iter(0..60), "{error:?}");
     }
 }

@@ -2,8 +2,8 @@
 //!
 //! Kafka rejects a gap in a producer's sequence numbers, which keeps pipelined requests in order.
 //! But it takes any number as the first that it sees of a producer in a partition, so if the first
-//! request fails, the second passes it. Records therefore go in *waves*, and a wave has several of
-//! one order only once Kafka has acknowledged one of that order.
+//! request fails, the second passes it, and librdkafka then reports both as written. Records
+//! therefore go in *waves*, and a wave has several for a partition only once that has taken one.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,7 +12,7 @@ use foldhash::{HashMap, HashSet};
 use rdkafka::error::RDKafkaErrorCode;
 use tokio::time::Instant;
 
-use super::producer::{Fate, Producer};
+use super::producer::{Fate, Producer, Target};
 use super::store::KafkaStore;
 use super::topics::check_name;
 use super::wire::Encoder;
@@ -24,13 +24,18 @@ use crate::vocabulary::record::{Position, Record};
 /// How long Kafka may stay silent before the lane is free to pass to a node that can reach it.
 const PATIENCE: Duration = Duration::from_secs(30);
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(500);
-/// How long what was learnt of topics and orders is trusted.
+/// How long what was learnt of topics and partitions is trusted.
 const MEMORY: Duration = Duration::from_secs(60);
-const MOST_ORDERS: usize = 1 << 16;
 const ACTIVITY: &str = "forwarding to Kafka";
 
-/// Records that must arrive in order: all of a topic with one partition, or else those of one key.
-type Order = (Arc<str>, Option<Box<str>>);
+/// The partition that Java's client gives the key. Events without one take turns.
+fn partition_of(record: &Record, partitions: u32) -> i32 {
+    let hash = match record.envelope.key() {
+        Some(key) => murmur2::murmur2(key.as_bytes(), murmur2::KAFKA_SEED),
+        None => record.position as u32,
+    };
+    ((hash & 0x7fff_ffff) % partitions.max(1)).cast_signed()
+}
 
 /// A position alone would not do: a database that loses commits gives theirs to other events.
 type Mark = (Position, EventId);
@@ -45,8 +50,8 @@ pub(crate) struct Forwarder {
     producer: Option<Producer>,
     /// By event name, the topic and how many partitions it has.
     routes: HashMap<Box<str>, (Arc<str>, u32)>,
-    /// The orders of which the producer has had a record acknowledged.
-    begun: HashSet<Order>,
+    /// The partitions that have acknowledged a record of the producer's.
+    begun: HashSet<Target>,
     learnt_since: Instant,
     /// Which events of a batch that failed were acknowledged, and which refused. The runtime comes
     /// back with that batch or its parts, and nothing is sent twice.
@@ -69,6 +74,8 @@ impl Forwarder {
         let link = self.store.cluster.link.clone();
         if let Err(error) = self.send_all(records).await {
             link.report(ACTIVITY, Some(&error));
+            // What it knows of a topic's partitions may be out of date.
+            self.producer = None;
             self.forget();
             tokio::time::sleep(PAUSE_AFTER_FAILURE).await;
             return Err(Failure::excused(error));
@@ -88,13 +95,13 @@ impl Forwarder {
     }
 
     async fn send_all(&mut self, records: &[&Record]) -> Result<()> {
-        if self.learnt_since.elapsed() > MEMORY || self.begun.len() > MOST_ORDERS {
+        if self.learnt_since.elapsed() > MEMORY {
             self.forget();
         }
         let mut waiting = Vec::with_capacity(records.len());
         for &record in records {
             if !self.answers.contains_key(&mark(record)) {
-                waiting.extend(self.order_of(record).await?.map(|order| (order, record)));
+                waiting.extend(self.target_of(record).await?.map(|target| (target, record)));
             }
         }
         let encoder = self.store.encoder()?;
@@ -105,7 +112,7 @@ impl Forwarder {
                 if suspects.is_empty() { self.next_wave(&waiting) } else { vec![&waiting[0]] };
             let fates = self.send(&encoder, &wave).await?;
             let mut trouble = None;
-            for ((order, record), fate) in wave.iter().zip(&fates) {
+            for ((target, record), fate) in wave.iter().zip(&fates) {
                 let answer = match *fate {
                     Fate::Acknowledged => Ok(()),
                     Fate::Failed(code) if is_refusal(code) && wave.len() > 1 => {
@@ -113,18 +120,18 @@ impl Forwarder {
                         continue;
                     }
                     Fate::Failed(code) | Fate::Declined(code) if is_refusal(code) => {
-                        Err(refusal(&order.0, record, code))
+                        Err(refusal(&target.0, record, code))
                     }
                     Fate::Failed(code) | Fate::Declined(code) => {
                         trouble.get_or_insert_with(|| {
-                            format!("cannot write to {:?}: {code}", order.0)
+                            format!("cannot write to {:?}: {code}", target.0)
                         });
                         continue;
                     }
                     Fate::Unknown => continue,
                 };
-                if answer.is_ok() && self.producer.is_some() && !self.begun.contains(order) {
-                    self.begun.insert(order.clone());
+                if answer.is_ok() && self.producer.is_some() && !self.begun.contains(target) {
+                    self.begun.insert(target.clone());
                 }
                 self.answers.insert(mark(record), answer);
             }
@@ -141,7 +148,7 @@ impl Forwarder {
     }
 
     /// `None` if the event can never be sent.
-    async fn order_of(&mut self, record: &Record) -> Result<Option<Order>> {
+    async fn target_of(&mut self, record: &Record) -> Result<Option<Target>> {
         let name = record.envelope.name();
         if !self.routes.contains_key(name) {
             let topic = self.store.cluster.topics.of(name);
@@ -157,24 +164,23 @@ impl Forwarder {
             self.routes.insert(name.into(), route);
         }
         let (topic, partitions) = &self.routes[name];
-        let key = record.envelope.key().filter(|_| *partitions > 1);
-        Ok(Some((topic.clone(), key.map(Into::into))))
+        Ok(Some((topic.clone(), partition_of(record, *partitions))))
     }
 
     fn next_wave<'w, 'r>(
         &self,
-        waiting: &'w [(Order, &'r Record)],
-    ) -> Vec<&'w (Order, &'r Record)> {
+        waiting: &'w [(Target, &'r Record)],
+    ) -> Vec<&'w (Target, &'r Record)> {
         let mut beginning = HashSet::default();
         let may_go =
-            |(order, _): &&'w (Order, _)| self.begun.contains(order) || beginning.insert(order);
+            |(target, _): &&'w (Target, _)| self.begun.contains(target) || beginning.insert(target);
         waiting.iter().filter(may_go).collect()
     }
 
     async fn send(
         &mut self,
         encoder: &Encoder,
-        wave: &[&(Order, &Record)],
+        wave: &[&(Target, &Record)],
     ) -> Result<Vec<Fate>, Error> {
         let link = &self.store.cluster.link;
         let mut producer = match self.producer.take() {
@@ -182,8 +188,7 @@ impl Forwarder {
             None => Producer::new(link)?,
         };
         let begun = std::mem::take(&mut self.begun);
-        let records: Vec<_> = wave.iter().map(|((topic, _), record)| (&**topic, *record)).collect();
-        let fates = producer.send(encoder, &records, PATIENCE).await;
+        let fates = producer.send(encoder, wave, PATIENCE).await;
         if fates.contains(&Fate::Acknowledged) {
             link.answered();
         }

@@ -4,12 +4,12 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use parking_lot::Mutex;
-use rdkafka::ClientContext;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::producer::{
     BaseRecord, DeliveryResult, Producer as _, ProducerContext, ThreadedProducer,
 };
+use rdkafka::{ClientContext, Message as _};
 use tokio::sync::Notify;
 
 use super::client::{Context, Detached, Link, create};
@@ -17,6 +17,9 @@ use super::settings::Role;
 use super::wire::Encoder;
 use crate::vocabulary::error::Result;
 use crate::vocabulary::record::Record;
+
+/// A topic, and one of its partitions.
+pub(super) type Target = (Arc<str>, i32);
 
 /// What became of one record.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -61,7 +64,7 @@ impl Producer {
     pub async fn send(
         &mut self,
         encoder: &Encoder,
-        records: &[(&str, &Record)],
+        records: &[&(Target, &Record)],
         patience: Duration,
     ) -> Vec<Fate> {
         let reports = self.client.context();
@@ -69,9 +72,10 @@ impl Producer {
             Tally { fates: vec![Fate::Unknown; records.len()], ..Tally::default() };
         let now = SystemTime::now();
         let mut sent = 0;
-        for (topic, record) in records {
+        for ((topic, partition), record) in records {
             let json = record.json().unwrap_or_default();
             let mut outgoing = BaseRecord::<str, str, _>::with_opaque_to(topic, sent)
+                .partition(*partition)
                 .payload(&json)
                 .headers(encoder.headers(record))
                 .timestamp(Encoder::timestamp(record, now));
@@ -122,9 +126,12 @@ impl ProducerContext for Reports {
     fn delivery(&self, result: &DeliveryResult<'_>, index: usize) {
         let mut tally = self.tally.lock();
         if let Some(fate) = tally.fates.get_mut(index) {
-            *fate = result
-                .as_ref()
-                .map_or_else(|(it, _)| Fate::Failed(code_of(it)), |_| Fate::Acknowledged);
+            *fate = match result {
+                Ok(record) if record.offset() >= 0 => Fate::Acknowledged,
+                // librdkafka only infers this success, from that of a later request.
+                Ok(_) => Fate::Failed(RDKafkaErrorCode::OutOfOrderSequenceNumber),
+                Err((error, _)) => Fate::Failed(code_of(error)),
+            };
         }
         tally.answers += 1;
         if tally.expected == Some(tally.answers) {

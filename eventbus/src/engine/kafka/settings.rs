@@ -33,18 +33,12 @@ const fn fixed(
 const OVERTAKING: &str = "let an event overtake one whose send failed";
 const EARLY_COMMIT: &str = "commit offsets of events that are not handled yet";
 
-const FIXED: [Fixed; 11] = [
+const FIXED: [Fixed; 10] = [
     fixed(Role::Producer, "acks", "all", "lose acknowledged events when a broker fails"),
     fixed(Role::Producer, "enable.idempotence", "true", OVERTAKING),
     fixed(Role::Producer, "enable.gapless.guarantee", "true", OVERTAKING),
     fixed(Role::Producer, "message.timeout.ms", "0", OVERTAKING),
     fixed(Role::Producer, "delivery.report.only.error", "false", "hide Kafka's acknowledgements"),
-    fixed(
-        Role::Producer,
-        "partitioner",
-        "murmur2_random",
-        "spread one key over several partitions",
-    ),
     fixed(Role::Consumer, "auto.offset.reset", "error", "skip events unnoticed"),
     fixed(Role::Consumer, "enable.auto.commit", "false", EARLY_COMMIT),
     fixed(Role::Consumer, "enable.auto.offset.store", "false", EARLY_COMMIT),
@@ -53,7 +47,8 @@ const FIXED: [Fixed; 11] = [
 ];
 
 /// Settings that have no sound value, and what to do instead.
-const RESERVED: [(&str, &str); 4] = [
+const RESERVED: [(&str, &str); 5] = [
+    ("partitioner", "a key picks the partition that Java's client would"),
     ("bootstrap.servers", "pass the brokers to `Kafka::new`"),
     ("group.id", "each consumer's ID is its group"),
     ("transactional.id", "the outbox is what makes publishing atomic"),

@@ -8,6 +8,7 @@
 //! | `current_setting(…)` | | `null` |
 //! | `strpos` | | `instr` |
 //! | `lane + 0 =` | picks the index of strands | `lane =` |
+//! | `lane - 0` | keeps off the primary key, which would read a lane's whole queue | the same |
 //! | a line that starts with `for ` | locks rows | nothing: one writer needs no row locks |
 //! | `{given}` | the query's own rows, as a table | the same |
 //! | `{event}` | the columns of an envelope and its payload | the same |
