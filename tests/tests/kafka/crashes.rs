@@ -33,7 +33,7 @@ impl Crew {
         let kafka = address.kafka().partitions(4).request_timeout(Duration::from_secs(10));
         let builder = builder([note]).lease(Duration::from_secs(3));
         let _broker = builder.run(kafka).await.unwrap();
-        println!("running");
+        println!("started");
         // The end of its input is the end of the test.
         while eventbus_tests::node::orders().recv().await.is_some() {}
     }
@@ -48,7 +48,7 @@ impl Crew {
         command.args([&test, "--exact", "--nocapture", "--quiet"]);
         let orders = serde_json::to_string(&(&self.address, self.journal.path())).unwrap();
         let node = Child::spawn(command.env(CHILD, orders));
-        node.stdout.wait_for_line("running").await;
+        node.stdout.wait_for_line("started").await;
         node
     }
 
