@@ -53,7 +53,10 @@ pub(crate) fn deal(ids: Range<usize>, writers: usize) -> Vec<Vec<Event>> {
     (0..writers).map(share).collect()
 }
 
-pub(crate) async fn write<C: Contestant>(contestant: &Arc<C>, shares: Vec<Vec<Event>>) -> Result<()> {
+pub(crate) async fn write<C: Contestant>(
+    contestant: &Arc<C>,
+    shares: Vec<Vec<Event>>,
+) -> Result<()> {
     let mut writers = JoinSet::new();
     for share in shares {
         let contestant = contestant.clone();

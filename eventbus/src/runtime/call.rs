@@ -19,6 +19,7 @@ pub struct Call<'a> {
     /// Never empty, and of one event unless the consumer takes batches.
     pub(crate) deliveries: &'a [Metadata],
     pub(crate) batched: bool,
+    #[cfg_attr(not(sql), expect(dead_code))]
     pub(crate) scope: Scope<'a>,
 }
 

@@ -159,7 +159,6 @@ pub struct FailedAttempt {
 
 /// A [`FailedAttempt`] in the stored format.
 #[derive(Serialize, Deserialize)]
-#[cfg_attr(not(sql), expect(dead_code))]
 pub(crate) struct StoredAttempt {
     attempt: u32,
     error: String,

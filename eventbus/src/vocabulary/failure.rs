@@ -35,6 +35,7 @@ impl Failure {
     }
 
     /// An attempt that an outage or a shutdown spoiled.
+    #[cfg(kafka)]
     pub(crate) fn excused(error: impl Into<BoxError>) -> Self {
         Self { next: Next::Again, ..Self::from(error) }
     }

@@ -84,6 +84,7 @@ pub(crate) struct LoadedRow {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct CursorMove {
     pub lease: Lease,
+    #[cfg_attr(not(any(sql, test)), expect(dead_code))]
     pub from: Position,
     pub to: Position,
     pub release: bool,
@@ -108,6 +109,7 @@ impl Progress {
     }
 
     /// The part of it that concerns the lanes that `held` accepts.
+    #[cfg(any(sql, test))]
     pub fn only(&self, held: impl Fn(LaneId) -> bool) -> Self {
         Self {
             cursors: self.cursors.iter().filter(|it| held(it.lease.lane)).copied().collect(),

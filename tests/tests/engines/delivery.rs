@@ -95,7 +95,10 @@ async fn a_consumer_added_later_begins_with_the_next_event_or_the_earliest(rig: 
     let broker = rig.start([]).await;
     broker.publish_all(ticks(0..3)).await.unwrap();
     let seen = latest.clone();
-    let record = move |tick: Delivery<Tick>| std::future::ready(seen.record(tick.n));
+    let record = move |tick: Delivery<Tick>| {
+        seen.record(tick.n);
+        std::future::ready(())
+    };
     broker.consume("latest", Config::fifo(), record).await.unwrap();
     let from_the_start = Config::fifo().start(Start::Earliest);
     broker.subscribe(earliest.on_ticks("earliest", from_the_start)).await.unwrap();

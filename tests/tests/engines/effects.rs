@@ -43,7 +43,10 @@ async fn with_one_spoiler(
         Box::pin(async move {
             Ledger::book(&mut sql, tick.n).await?;
             assert!(tick.n == 11 || tick.metadata().attempt() == 1, "an innocent attempt is spent");
-            Ok(if tick.n == 11 { spoil(sql).await? } else { () })
+            if tick.n == 11 {
+                spoil(sql).await?;
+            }
+            Ok(())
         })
     });
     let broker = rig.start([booking]).await;

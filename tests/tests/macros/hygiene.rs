@@ -53,7 +53,7 @@ mod shadowed {
         impostors!(concat env module_path panic assert vec);
     }
 
-    #[expect(unused_imports, clippy::wildcard_imports)]
+    #[expect(unused_imports)]
     use impostors::*;
 
     #[::eventbus::event(name = "gate.shut.v1", key = 0)]

@@ -77,7 +77,6 @@ impl Pool {
     /// Follows an application that rotates its credentials with `set_connect_options`.
     pub fn follow(&self, application: &Self) {
         #[cfg(feature = "postgres")]
-        #[cfg_attr(not(feature = "sqlite"), expect(irrefutable_let_patterns))]
         if let (Self::Postgres(own), Self::Postgres(application)) = (self, application)
             && own.num_idle() == 0
         {
