@@ -120,7 +120,7 @@ pub(crate) trait Inspect {
     async fn headings(&self, spans: &[Span]) -> Result<Vec<Heading>>;
 
     /// The publication times of those of the positions that the log holds.
-    #[cfg_attr(not(feature = "dashboard"), expect(dead_code))]
+    #[cfg_attr(not(feature = "dashboard"), allow(dead_code))]
     async fn times(&self, positions: &[Position]) -> Result<Vec<(Position, SystemTime)>>;
 
     async fn scan(

@@ -108,7 +108,7 @@ impl Publisher {
         let stored = async {
             match connection {
                 #[cfg(sql)]
-                Some(connection) => self.append_in(connection, &publication).await,
+                Some(connection) => Box::pin(self.append_in(connection, &publication)).await,
                 _ if ids.is_empty() => Ok(None),
                 _ => self.append(publication).await,
             }

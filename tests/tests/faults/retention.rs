@@ -84,3 +84,24 @@ async fn publishing_and_pruning_on_three_nodes_go_on_while_pg_dump_holds_its_loc
     assert_eq!(sorted(seen.all()), Vec::from_iter(0..ROUNDS * 100));
     assert_eq!(logs.containing("deadlock"), [""; 0]);
 }
+
+#[tokio::test]
+async fn a_pass_of_the_relay_costs_no_more_when_a_log_that_was_empty_has_grown() {
+    const EVENTS: i64 = 5000;
+    let database = PostgresDatabase::new().await;
+    let publisher = publisher(&database).await;
+    let pool = sqlx::pool::PoolOptions::new().max_connections(1);
+    let pool: sqlx::PgPool = pool.connect_with(database.options()).await.unwrap();
+    execute(&pool, "analyze eventbus.log, eventbus.delayed").await;
+    let pass = "select head from eventbus.relay(100, null, null, null)";
+    assert_eq!(number(&pool, pass).await, 0);
+    let tasks = || (0..EVENTS as u32).map(task);
+    publisher.publish_all(tasks()).await.unwrap();
+    publisher.publish_all(tasks()).delay(Duration::from_secs(3600)).await.unwrap();
+    while number(&pool, pass).await < EVENTS {}
+    pool.close().await;
+    for table in ["log", "delayed"] {
+        let read = index_entries_read(&database, table).await;
+        assert!((1..EVENTS).contains(&read), "{read} entries of {table} were read");
+    }
+}

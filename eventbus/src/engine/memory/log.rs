@@ -100,6 +100,8 @@ impl MemoryStore {
 #[async_trait]
 impl Log for MemoryStore {
     async fn append(&self, publication: Publication) -> Result<Option<Original>> {
+        // A publisher in a loop would otherwise keep its thread from the tasks that it wakes.
+        tokio::task::coop::consume_budget().await;
         let Publication { records, due, claim } = publication;
         let mut state = self.state.lock();
         if state.closed {

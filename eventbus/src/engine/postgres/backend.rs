@@ -9,6 +9,7 @@ use sqlx::postgres::PgPoolOptions;
 use super::relay::Relay;
 use super::waking::Waking;
 use super::{CREATE_SCHEMA, Postgres};
+use crate::engine::sql::codec::{self, ReadRecord};
 use crate::engine::sql::connection::{Connection, only_row};
 use crate::engine::sql::log::Outgoing;
 use crate::engine::sql::session::Session;
@@ -127,8 +128,8 @@ impl Backend for PostgresBackend {
         self.relay.pass(store).await
     }
 
-    fn read_log(&self) -> Query<'static> {
-        query!("statements/read_log")
+    fn read_log(&self) -> (Query<'static>, ReadRecord) {
+        (query!("statements/read_log"), codec::record)
     }
 
     async fn announce(&self, session: &mut Session<'_>) -> Result<()> {

@@ -220,7 +220,7 @@ macro_rules! readers {
     ($($optional:ident, $required:ident -> $type:ty;)*) => {$(
         pub fn $optional(&mut self) -> Result<Option<$type>> {
             self.next += 1;
-            Ok(each_database!(AnyRow, &self.row, row => row.try_get(self.next - 1))?)
+            Ok(each_database!(AnyRow, &self.row, row => row.try_get_unchecked(self.next - 1))?)
         }
 
         pub fn $required(&mut self) -> Result<$type> {

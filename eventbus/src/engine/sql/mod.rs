@@ -78,8 +78,8 @@ pub(crate) trait Backend: Send + Sync {
 
     async fn poll(&self, store: &SqlStore) -> Result<Pulse>;
 
-    /// Reads the log from `$1`, exclusive, through `$2`.
-    fn read_log(&self) -> statement::Query<'static>;
+    /// What reads the log from `$1`, exclusive, through `$2`, and what decodes its rows.
+    fn read_log(&self) -> (statement::Query<'static>, codec::ReadRecord);
 
     /// Wakes the other nodes once the session commits.
     async fn announce(&self, session: &mut Session<'_>) -> Result<()>;

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
+use crate::engine::sql::codec::{self, ReadRecord};
 use crate::engine::sql::connection::{Connection, only_row};
 use crate::engine::sql::log::{Outgoing, find_key};
 use crate::engine::sql::session::{LOCK_PATIENCE, Session};
@@ -91,8 +92,8 @@ impl Backend for SqliteBackend {
         Ok(Pulse { behind, ..read_pulse(store).await? })
     }
 
-    fn read_log(&self) -> Query<'static> {
-        query!("statements/read_log")
+    fn read_log(&self) -> (Query<'static>, ReadRecord) {
+        (query!("statements/read_log"), codec::packed_record)
     }
 
     async fn announce(&self, _: &mut Session<'_>) -> Result<()> {

@@ -67,32 +67,40 @@ begin
         select place, turn, sum(bytes) over (order by turn) - bytes < chunk_bytes as fits
         from waiting
     )
-    select array_agg(place) filter (where fits), max(turn) filter (where fits),
+    select array_agg(place order by turn) filter (where fits), max(turn) filter (where fits),
         count(*) = chunk or coalesce(not bool_and(fits), false), pg_current_snapshot()::text
     into places, moved_through, behind, snapshot
     from sized;
     last_turn := case when behind then moved_through else greatest(moved_through, hint_turn) end;
     behind := behind or released = chunk;
 
-    select coalesce((select max(position) from eventbus.log), pruned_through), meta.revision
+    -- Not `max`, here or below: planned while its table is empty, that reads the whole index.
+    select coalesce((select position from eventbus.log order by position desc limit 1), pruned_through),
+        meta.revision
     into head, revision
     from eventbus.meta;
 
     if places is not null then
-        with moved as (delete from eventbus.outbox where ctid = any (places) returning *)
+        -- `offset 0` keeps this a look-up per place, whatever the statistics say.
         insert into eventbus.log (position, published_at,
             id, name, key, occurred_at, tenant, correlation_id, causation_id,
             traceparent, tracestate, depth, payload)
-        select head + row_number() over (order by turn), published_at,
+        select head + ordinal, published_at,
             id, name, key, occurred_at, tenant, correlation_id, causation_id,
             traceparent, tracestate, depth, payload
-        from moved;
+        from unnest(places) with ordinality as chosen(place, ordinal),
+            lateral (select * from eventbus.outbox where ctid = place offset 0) as moved;
+        delete from eventbus.outbox where ctid = any (places);
         get diagnostics released = row_count;
+        if released <> cardinality(places) then
+            raise serialization_failure using message = 'rows left the outbox by another way than the relay';
+        end if;
         head := head + released;
     end if;
 
     select
-        (select extract(epoch from min(due_at) - clock_timestamp()) * 1000000 from eventbus.delayed),
+        (select extract(epoch from due_at - clock_timestamp()) * 1000000 from eventbus.delayed
+         order by due_at limit 1),
         exists (select from eventbus.node where expires_at < statement_timestamp())
     into next_delayed_micros, nodes_expired;
 end
