@@ -61,6 +61,19 @@ async fn a_key_is_free_again_after_its_window(rig: &Rig) {
 }
 
 #[apply(any_engine)]
+async fn a_key_that_expires_during_a_publish_never_yields_the_id_of_a_dropped_event(rig: &Rig) {
+    let spy = Spy::new();
+    let builder = rig.builder([spy.on_ticks("spy", Config::fifo())]);
+    let broker = rig.run(builder.idempotency_window(Duration::from_millis(2))).await;
+    let mut ids = std::collections::BTreeSet::new();
+    for n in 0..500 {
+        ids.insert(broker.publish(tick(n)).idempotency_key("k").await.unwrap());
+    }
+    broker.settled().await.unwrap();
+    assert_eq!(spy.calls().len(), ids.len());
+}
+
+#[apply(any_engine)]
 async fn a_delayed_event_holds_its_key(rig: &Rig) {
     let (broker, spy) = watched(rig).await;
     let first = broker.publish(tick(1)).idempotency_key("k").delay(FOREVER).await.unwrap();

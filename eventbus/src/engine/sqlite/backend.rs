@@ -71,10 +71,19 @@ impl Backend for SqliteBackend {
         } else {
             outgoing.bind_options(query!("statements/append_with_options"))
         };
-        connection.reborrow().fetch(&store.dialect, outgoing.bind_events(append)).await?;
-        let Some(claim) = &outgoing.0.claim else { return Ok(None) };
-        let holder = connection.fetch(&store.dialect, find_key(claim)).await?.pop();
-        holder.map_or(Ok(None), |mut holder| outgoing.original(&mut holder))
+        let append = outgoing.bind_events(append);
+        let Some(claim) = &outgoing.0.claim else {
+            return connection.fetch(&store.dialect, append).await.map(|_| None);
+        };
+        // The key that kept the events out may expire before its holder has been looked up.
+        while connection.reborrow().fetch(&store.dialect, append.clone()).await?.is_empty() {
+            let mut holder =
+                connection.reborrow().fetch(&store.dialect, find_key(claim, None)).await?;
+            if let Some(holder) = holder.first_mut() {
+                return outgoing.original(holder);
+            }
+        }
+        Ok(None)
     }
 
     async fn poll(&self, store: &SqlStore) -> Result<Pulse> {

@@ -3,3 +3,4 @@ select statement_timestamp(), coalesce($1, statement_timestamp() + $2),
     $3, $4, $5, statement_timestamp() + $6, {event}
 from {given}
 order by ordinal
+returning 1
