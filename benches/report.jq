@@ -1,10 +1,6 @@
 # Turns all the result lines into a table per scenario: medians, ranges, and our ratio to each target.
 
-def median: sort | (.[(length - 1) / 2 | floor] + .[length / 2 | floor]) / 2;
-
-def thousands: if length > 3 then (.[:-3] | thousands) + "," + .[-3:] else . end;
-
-def number: if . < 100 then . * 100 | round / 100 | tostring else round | tostring | thousands end;
+include "figures";
 
 def pad($width): . + " " * ([$width - length, 1] | max);
 
