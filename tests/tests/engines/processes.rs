@@ -141,7 +141,9 @@ async fn two_processes_publish_and_book_side_by_side(rig: &Rig) {
 async fn ten_processes_start_at_once_on_an_empty_database(rig: &Rig) {
     let handler = async |tick: Delivery<Tick>| println!("handled {}", tick.n);
     if let Some(role) = &rig.role {
-        let broker = rig.start([Registration::new("shared", Config::keyed(), handler)]).await;
+        // On a busy machine, ten writers can keep one from SQLite for a whole lease.
+        let builder = rig.builder([Registration::new("shared", Config::keyed(), handler)]);
+        let broker = rig.run(builder.lease(FOREVER)).await;
         broker.publish(tick(role.parse().unwrap())).await.unwrap();
         return broker.settled().await.unwrap();
     }

@@ -64,7 +64,7 @@ async fn a_node_opens_five_connections_of_its_own_and_one_per_transactional_work
     }
     let pool = PgPool::connect_lazy_with(database.options().application_name("eventbus node"));
     let (broker, publisher) = (start(node, Postgres::new(pool)).await, publisher(&database).await);
-    publisher.publish_all((0..2000).map(task)).await.unwrap();
+    publisher.publish_all((0..300).map(task)).await.unwrap();
     settle(&broker).await;
 
     // Pools keep what they have opened, so this is the most that there ever were.

@@ -66,6 +66,9 @@ enum Step {
 }
 
 async fn play(mut cluster: Cluster, size: Size) {
+    // Rounds that shared the machine would cost each other leases, which no fault explains.
+    static TURN: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
+    let _turn = TURN.lock().await;
     let began = Instant::now();
     let steps = plan(&mut cluster, size.faults);
     let (site, pool) = (cluster.site.clone(), cluster.pool.clone());

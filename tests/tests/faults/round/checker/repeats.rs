@@ -20,14 +20,17 @@ struct Incident {
 }
 
 impl Incident {
-    /// It is asked only if it began before the `repeat`. Any node may be the one that forwards to
-    /// Kafka, and could have sent the event at any time since it was published (`forwarded_since`).
-    fn explains(&self, earlier: &Line, repeat: &Line, forwarded_since: Option<u64>) -> bool {
+    fn lasted_until(&self, moment: u64) -> bool {
+        self.ended.is_none_or(|ended| moment <= ended + AFTERMATH)
+    }
+
+    /// How many repeats of an event it explains; it is asked only if it began before the `repeat`.
+    /// A consumer that it set back reads all the `copies` again, and a forwarder adds one.
+    fn allowance(&self, earlier: &Line, repeat: &Line, copies: usize, resends: bool) -> usize {
         let hits = |line: &Line| self.victim.is_none_or(|victim| victim == line.node);
-        let lasted_until = |moment| self.ended.is_none_or(|ended| moment <= ended + AFTERMATH);
-        let hit_a_consumer = lasted_until(earlier.at) && (hits(earlier) || hits(repeat));
-        earlier.at + LONGEST_UNSAVED >= self.began
-            && (hit_a_consumer || forwarded_since.is_some_and(lasted_until))
+        let hit_a_consumer = self.lasted_until(earlier.at) && (hits(earlier) || hits(repeat));
+        let is_recent = earlier.at + LONGEST_UNSAVED >= self.began;
+        usize::from(is_recent) * (usize::from(hit_a_consumer) * copies + usize::from(resends))
     }
 }
 
@@ -46,12 +49,17 @@ pub fn check(observer: Observer, history: &History, verdict: &mut Verdict) {
             Note::FaultEnds => incidents.last_mut().unwrap().ended = Some(line.at),
             Note::Handled(by, serial) if by == observer => {
                 let Some(earlier) = last_delivery.insert(serial, line) else { continue };
-                let since = forwarded_since.get(&serial).copied();
-                let mut causes = incidents
-                    .iter()
-                    .enumerate()
-                    .filter(|(_, it)| it.explains(earlier, line, since));
-                match causes.find(|(number, _)| used.insert((*number, serial))) {
+                let mut copies = 1;
+                let cause = incidents.iter().enumerate().find(|(number, incident)| {
+                    // Any node may be the one that forwards to Kafka, and could have sent the
+                    // event at any time since it was published.
+                    let since = forwarded_since.get(&serial);
+                    let resends = since.is_some_and(|since| incident.lasted_until(*since));
+                    let allowance = incident.allowance(earlier, line, copies, resends);
+                    copies += usize::from(resends);
+                    (0..allowance).any(|nth| used.insert((*number, nth, serial)))
+                });
+                match cause {
                     Some((_, cause)) => *verdict.repeats.entry(cause.fault).or_default() += 1,
                     None => verdict.violations.push(Violation::UnexplainedRepeat(observer, serial)),
                 }

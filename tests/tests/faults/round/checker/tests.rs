@@ -168,6 +168,17 @@ fn on_kafka_a_fault_of_any_node_explains_a_repeat_of_an_event_published_before_i
 }
 
 #[test]
+fn on_kafka_a_fault_explains_two_repeats_of_an_event_and_no_more() {
+    let repeated = |it: &mut History, times| {
+        it.forwarded = true;
+        it.fault(1, Fault::CrashDatabase, None);
+        (0..times).for_each(|_| it.repeat(WORKER, 2));
+    };
+    assert_finds(&[], |it| repeated(it, 2));
+    assert_finds(&[UnexplainedRepeat(Fifo, 6)], |it| repeated(it, 3));
+}
+
+#[test]
 fn a_transfer_that_is_not_booked_exactly_once_is_found() {
     assert_finds(&[Misbooked(4)], |it| it.bookings.push(it.bookings[3]));
     assert_finds(&[Misbooked(4)], |it| it.bookings.truncate(3));
