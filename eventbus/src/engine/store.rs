@@ -194,8 +194,14 @@ pub(crate) trait Deliveries {
         limit: usize,
     ) -> Result<Vec<LoadedRow>>;
 
-    /// Those of the strands that have a row in their way.
-    async fn blocked(&self, strands: &[StrandId], holds: bool) -> Result<Vec<StrandId>>;
+    /// Those of the strands that have a row in their way, or whose lane's token is not among the
+    /// `leases`: a seek that removed a row must not release what it was meant to skip.
+    async fn blocked(
+        &self,
+        strands: &[StrandId],
+        leases: &[Lease],
+        holds: bool,
+    ) -> Result<Vec<StrandId>>;
 
     /// What is left to do among the rows up to `through`.
     async fn outstanding(&self, lanes: Lanes<'_>, through: Position) -> Result<Outstanding>;

@@ -226,7 +226,7 @@ like_sql! {
     save(progress: &Progress, acknowledged: bool) -> Vec<LaneId>;
     heads(lanes: Lanes<'_>, limit: usize) -> Heads;
     followers(strand: StrandId, after: Position, holds: bool, limit: usize) -> Vec<LoadedRow>;
-    blocked(strands: &[StrandId], holds: bool) -> Vec<StrandId>;
+    blocked(strands: &[StrandId], leases: &[Lease], holds: bool) -> Vec<StrandId>;
     outstanding(lanes: Lanes<'_>, through: Position) -> Outstanding;
     adopt_strays(lane: Lease) -> ();
 }

@@ -73,14 +73,20 @@ impl Deliveries for MemoryStore {
         }))
     }
 
-    async fn blocked(&self, strands: &[StrandId], holds: bool) -> Result<Vec<StrandId>> {
-        Ok(self.with_rows(strands.first().map(|strand| &strand.lane), |rows| {
-            strands
-                .iter()
-                .filter(|it| rows.blocks(it.hash, Position::MAX, holds))
-                .copied()
-                .collect()
-        }))
+    async fn blocked(
+        &self,
+        strands: &[StrandId],
+        leases: &[Lease],
+        holds: bool,
+    ) -> Result<Vec<StrandId>> {
+        let state = self.state.lock();
+        let is_blocked = |&StrandId { lane, hash }: &StrandId| {
+            state.consumers.get(&lane).is_none_or(|it| {
+                !leases.contains(&Lease { lane, token: it.token })
+                    || it.rows.blocks(hash, Position::MAX, holds)
+            })
+        };
+        Ok(strands.iter().copied().filter(is_blocked).collect())
     }
 
     async fn outstanding(&self, lanes: Lanes<'_>, through: Position) -> Result<Outstanding> {

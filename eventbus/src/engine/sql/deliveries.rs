@@ -73,8 +73,18 @@ impl Deliveries for SqlStore {
         Ok(self.reader().await?.finish_with_events(query, loaded_row).await?.0)
     }
 
-    async fn blocked(&self, strands: &[StrandId], holds: bool) -> Result<Vec<StrandId>> {
-        let query = given_strands(query!("statements/find_blocked").bind(holds), strands);
+    async fn blocked(
+        &self,
+        strands: &[StrandId],
+        leases: &[Lease],
+        holds: bool,
+    ) -> Result<Vec<StrandId>> {
+        let rows = strands.iter().map(|strand| {
+            let token = leases.iter().find(|it| it.lane == strand.lane).map(|it| it.token);
+            [strand.lane.into(), strand.hash.into(), token.into()]
+        });
+        let query = query!("statements/find_blocked").bind(holds);
+        let query = query.given(&["lane", "strand", "held_token"], rows);
         self.read_rows(query).await?.iter_mut().map(strand).collect()
     }
 

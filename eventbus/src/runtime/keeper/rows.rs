@@ -22,7 +22,8 @@ impl Keeper {
         let doubts = self.consumer.scheduler.lock().doubts();
         if !doubts.is_empty() {
             let holds = self.consumer.definition.config.holds();
-            let blocked = self.node.store.blocked(&doubts, holds).await?;
+            let leases = self.consumer.scheduler.lock().leases();
+            let blocked = self.node.store.blocked(&doubts, &leases, holds).await?;
             self.consumer.feed(|scheduler| scheduler.resolve(&blocked));
         }
         Ok(())
