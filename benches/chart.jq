@@ -3,7 +3,7 @@
 include "figures";
 
 def titles: {
-  "publish-live-8": "Business transactions a second, 8 writers",
+  "publish-live-32": "Business transactions a second, 32 writers",
   "drain-fifo": "Backlog in order, events a second",
   "replay": "Replay in order, events a second",
   "fan-out": "8 consumers, deliveries a second",
