@@ -12,8 +12,7 @@ def titles: {
 };
 
 def bars:
-  map(select(.scenario.contestant != "floor")) | group_by(.scenario.contestant)
-  | map({ name: .[0].scenario.contestant, value: map(.per_second) | median }) | sort_by(-.value)
+  map(select(.scenario.contestant != "floor")) | medians("per_second") | sort_by(-.value)
   | .[0].value as $most
   | to_entries[] | (14 + .key * 20) as $y | .value
   | (.value / $most * 220 | ceil) as $width

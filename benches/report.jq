@@ -9,9 +9,6 @@ def labels: {
   statements_per_second: "statements per second", wal_bytes: "WAL bytes/event", peak_mb: "peak MB"
 };
 
-def medians($metric):
-  group_by(.scenario.contestant) | map({ name: .[0].scenario.contestant, value: map(.[$metric]) | median });
-
 def row($metrics):
   "  " + (.[0].scenario.contestant | pad(18)) + (
     [$metrics[] as $metric | map(.[$metric]) | "\(median | number) (\(min | number) to \(max | number))" | pad(38)]
