@@ -1,10 +1,12 @@
 //! Calling a handler, and deciding what its answer means.
 
+use std::any::Any;
 use std::cell::Cell;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use futures_util::FutureExt as _;
+use smallvec::SmallVec;
 use tokio_util::sync::CancellationToken;
 
 use super::call::{Call, Scope, depth_below};
@@ -67,6 +69,10 @@ impl From<Failure> for Fault {
     }
 }
 
+fn panicked(culprit: &str, panic: &(dyn Any + Send)) -> Failure {
+    format!("the {culprit} panicked: {}", panic_message(panic)).into()
+}
+
 /// Runs one worker's jobs.
 pub(super) struct Runner {
     pub node: Arc<Node>,
@@ -88,12 +94,14 @@ impl Runner {
     }
 
     pub async fn run(&mut self, job: &Job) -> Outcome {
-        let outcome = match () {
+        let outcome = match self.sift(&job.entries) {
+            Err(failure) => Outcome { handled: 0, rest: self.blame(&job.entries, &failure) },
+            Ok(kept) if kept.is_empty() => Outcome::handled(job.entries.len()),
             #[cfg(sql)]
-            () if self.consumer.definition.is_transactional() => {
-                Box::pin(self.run_in_transaction(job)).await
+            Ok(kept) if self.consumer.definition.is_transactional() => {
+                Box::pin(self.run_in_transaction(job, &kept)).await
             }
-            () => match self.attempt(&job.entries, Scope::default()).await {
+            Ok(kept) => match self.attempt(&kept, Scope::default()).await {
                 Ok(()) => Outcome::handled(job.entries.len()),
                 Err(_) if MET_OUTAGE.with(Cell::get) && self.excuses < MOST_EXCUSES => {
                     Box::pin(self.await_store()).await;
@@ -129,42 +137,41 @@ impl Runner {
         let _ = node.unless_stopping(write).await;
     }
 
-    /// Calls the handler once, with those of the events that its filter keeps.
-    pub async fn attempt<'e>(
-        &mut self,
-        entries: impl IntoIterator<Item = &'e Entry>,
-        scope: Scope<'_>,
-    ) -> Result<(), Fault> {
+    /// The events that the consumer's filter keeps.
+    fn sift<'e>(&self, entries: &'e [Entry]) -> Result<SmallVec<[&'e Entry; 1]>, Failure> {
+        let Some(filter) = &self.consumer.definition.config.filter else {
+            return Ok(entries.iter().collect());
+        };
+        let mut kept = SmallVec::new();
+        for entry in entries {
+            let keeps = std::panic::catch_unwind(AssertUnwindSafe(|| (filter.keep)(&entry.record)));
+            if keeps.map_err(|panic| panicked("filter", &*panic))?.map_err(Failure::permanent)? {
+                kept.push(entry);
+            }
+        }
+        Ok(kept)
+    }
+
+    /// Calls the handler once, unless there are no events.
+    pub async fn attempt(&mut self, entries: &[&Entry], scope: Scope<'_>) -> Result<(), Fault> {
+        if entries.is_empty() {
+            return Ok(());
+        }
         let Self { node, consumer, stopping, deliveries, .. } = self;
         let config = &consumer.definition.config;
         MET_OUTAGE.with(|met| met.set(false));
+        deliveries.extend(entries.iter().map(|Entry { record, history, .. }| Metadata {
+            record: record.clone(),
+            attempt: history.attempts.saturating_add(1),
+            stopping: stopping.clone(),
+        }));
+        HANDLING.with(|(_, depth)| depth.set(depth_below(deliveries)));
         let call = async {
-            for Entry { record, history, .. } in entries {
-                if config
-                    .filter
-                    .as_ref()
-                    .map_or(Ok(true), |it| (it.keep)(record))
-                    .map_err(Failure::permanent)?
-                {
-                    let attempt = history.attempts.saturating_add(1);
-                    deliveries.push(Metadata {
-                        record: record.clone(),
-                        attempt,
-                        stopping: stopping.clone(),
-                    });
-                }
-            }
-            if deliveries.is_empty() {
-                return Ok(());
-            }
-            HANDLING.with(|(_, depth)| depth.set(depth_below(deliveries)));
             let call = Call { node, deliveries, batched: config.batch.is_some(), scope };
             consumer.telemetry.observe(deliveries, || (consumer.definition.handler)(call)).await
         };
         let call = AssertUnwindSafe(call).catch_unwind().map(|answer| {
-            let panicked =
-                |panic: Box<_>| format!("the handler panicked: {}", panic_message(&*panic));
-            answer.unwrap_or_else(|panic| Err(panicked(panic).into())).map_err(Fault::from)
+            answer.unwrap_or_else(|panic| Err(panicked("handler", &*panic))).map_err(Fault::from)
         });
         let result = match config.timeout {
             None => call.await,

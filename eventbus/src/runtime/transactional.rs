@@ -42,10 +42,6 @@ fn place(entry: &Entry) -> Place {
     (entry.strand.lane, entry.position())
 }
 
-fn places(entries: &[Entry]) -> Vec<Place> {
-    entries.iter().map(place).collect()
-}
-
 /// How the handlers of a transaction ended.
 enum Ending {
     /// The first events are to be committed. The fault, if any, is the next one's, and is undone.
@@ -56,10 +52,11 @@ enum Ending {
 
 impl Runner {
     /// An outage spends nothing: whatever was committed is found acknowledged the next time.
-    pub(super) async fn run_in_transaction(&mut self, job: &Job) -> Outcome {
+    /// Only the events that the filter has `kept` are acknowledged.
+    pub(super) async fn run_in_transaction(&mut self, job: &Job, kept: &[&Entry]) -> Outcome {
         let node = self.node.clone();
         let Some(sql) = node.store.sql() else { return Outcome::handled(0) };
-        match self.transact(sql, job).await {
+        match self.transact(sql, job, kept).await {
             Ok(outcome) => {
                 node.troubles.clear(Concern::Store, &self.consumer.transactions);
                 outcome
@@ -71,7 +68,7 @@ impl Runner {
         }
     }
 
-    async fn transact(&mut self, sql: &SqlStore, job: &Job) -> Result<Outcome> {
+    async fn transact(&mut self, sql: &SqlStore, job: &Job, kept: &[&Entry]) -> Result<Outcome> {
         let entries = &job.entries[..];
         let Definition { id, config, .. } = &self.consumer.definition;
         let session = sql.handler_session(id, config.workers);
@@ -88,13 +85,13 @@ impl Runner {
             }
         };
         let begun = Instant::now();
-        let fresh = self.acknowledge(&mut transaction, entries).await?;
+        let fresh = self.acknowledge(&mut transaction, kept).await?;
         let is_fresh = |entry: &&Entry| fresh.binary_search(&place(entry)).is_ok();
         let ending = if entries.len() > 1 && self.consumer.definition.config.batch.is_none() {
             self.run_each(sql, &mut transaction, entries, is_fresh).await?
         } else {
             let fresh: Vec<_> = entries.iter().filter(is_fresh).collect();
-            match self.step(sql, &mut transaction, fresh).await? {
+            match self.step(sql, &mut transaction, &fresh).await? {
                 Ok(_) => Ending::Commit(entries.len(), None),
                 Err(fault) => Ending::Abort(entries.len(), fault),
             }
@@ -136,9 +133,10 @@ impl Runner {
     async fn acknowledge(
         &self,
         transaction: &mut HandlerTransaction<'_>,
-        entries: &[Entry],
+        entries: &[&Entry],
     ) -> Result<Vec<Place>> {
-        let mut fresh = transaction.acknowledge(places(entries)).await?;
+        let mut fresh =
+            transaction.acknowledge(entries.iter().copied().map(place).collect()).await?;
         fresh.sort_unstable();
         // Kafka may have an event twice, as it does after a forwarder has sent it again.
         let from_kafka = entries.iter().filter(|entry| fresh.binary_search(&place(entry)).is_ok());
@@ -210,7 +208,7 @@ impl Runner {
                 return Ok(Ending::Commit(at, None));
             }
             let started = Instant::now();
-            let fault = match self.step(sql, transaction, vec![entry]).await? {
+            let fault = match self.step(sql, transaction, &[entry]).await? {
                 Ok(claimed_key) => match rejected(transaction.checkpoint().await)? {
                     // Later handlers could not see who holds the key until it is committed.
                     Ok(()) if claimed_key => return Ok(Ending::Commit(at + 1, None)),
@@ -245,7 +243,7 @@ impl Runner {
         &mut self,
         sql: &SqlStore,
         transaction: &mut HandlerTransaction<'_>,
-        entries: Vec<&Entry>,
+        entries: &[&Entry],
     ) -> Result<Result<bool, Fault>> {
         let connection = transaction.connection();
         let pending = Arc::new(Pending::new(&connection));

@@ -143,6 +143,25 @@ async fn a_resubmitted_event_is_booked_and_a_replay_books_again(rig: &Rig) {
     assert_eq!(ledger.take().await, [0, 1, 2]);
 }
 
+#[apply(durable)]
+async fn a_filter_is_asked_once_about_each_event_and_what_it_rejects_is_not_booked(rig: &Rig) {
+    let ledger = Ledger::create(rig.database()).await;
+    for (id, config) in orderings() {
+        let asked = Recorder::new();
+        let ask = asked.clone();
+        let config = config.filter(move |tick: &Tick| {
+            ask.record(tick.n);
+            tick.n.is_multiple_of(5)
+        });
+        let broker = rig.start([ledger.booking(id, config, &Spy::new())]).await;
+        broker.publish(keyed(0, 1)).await.unwrap();
+        broker.settled().await.unwrap();
+        publish_as_a_backlog(&broker, id, vec![keyed(0, 2), keyed(0, 5), keyed(0, 6)]).await;
+        broker.stop().await.unwrap();
+        assert_eq!((ledger.take().await, sorted(asked.all())), (vec![5], vec![1, 2, 5, 6]), "{id}");
+    }
+}
+
 #[apply(sql)]
 async fn acknowledgements_do_not_pile_up(rig: &Rig) {
     let (ledger, spy) = (Ledger::create(rig.database()).await, Spy::new());

@@ -1,5 +1,6 @@
 //! The servers and processes of a round, and the harm that can be done to them.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use eventbus_tests::bank::{Assignment, Fault, Journal, LEASE, NodeId, Note, Role, Site};
@@ -30,7 +31,7 @@ pub struct Cluster {
     _database: PostgresDatabase,
     server: Server,
     kafka: Option<Server>,
-    _folder: TempDir,
+    folder: TempDir,
 }
 
 impl Cluster {
@@ -57,8 +58,13 @@ impl Cluster {
             _database: database,
             server,
             kafka,
-            _folder: folder,
+            folder,
         }
+    }
+
+    pub fn keep_journal(&mut self) -> PathBuf {
+        self.folder.disable_cleanup(true);
+        self.site.journal()
     }
 
     pub fn possible_faults(&self) -> Vec<Fault> {

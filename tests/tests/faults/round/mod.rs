@@ -10,6 +10,7 @@ mod history;
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::mem::discriminant;
 use std::time::{Duration, Instant};
 
 use eventbus_tests::bank::{Fault, Note, Role, Site};
@@ -18,6 +19,7 @@ use fastrand::Rng;
 use sqlx::PgPool;
 use tokio::sync::watch;
 
+use self::checker::Verdict;
 use self::cluster::Cluster;
 use self::history::{History, Tail};
 
@@ -102,7 +104,11 @@ async fn play(mut cluster: Cluster, size: Size) {
     tail.catch_up();
     let torn = tail.torn;
     let history = History::load(tail.lines, &pool, site.kafka.is_some()).await.unwrap();
-    judge(&history, size, torn, began);
+    let verdict = checker::check(&history);
+    if !verdict.violations.is_empty() {
+        println!("the journal is kept as {}", cluster.keep_journal().display());
+    }
+    judge(&history, verdict, size, torn, began);
 }
 
 /// Shuffled hands of one fault of each kind, and a deploy.
@@ -170,7 +176,7 @@ impl Watchdog {
     }
 }
 
-fn judge(history: &History, size: Size, torn_lines: usize, began: Instant) {
+fn judge(history: &History, verdict: Verdict, size: Size, torn_lines: usize, began: Instant) {
     let (mut rolled_back, mut faults) = (0, BTreeMap::<_, usize>::new());
     for line in &history.journal {
         match line.note {
@@ -181,18 +187,17 @@ fn judge(history: &History, size: Size, torn_lines: usize, began: Instant) {
     }
     let (events, fault_count) = (history.orders.len(), faults.values().sum::<usize>());
     let transfers = history.orders.iter().filter(|order| order.cents != 0).count();
-    let checker::Verdict { violations, repeats } = checker::check(history);
+    let Verdict { violations, repeats } = verdict;
     println!("{events} events committed, {rolled_back} rolled back, in {:.0?}", began.elapsed());
     println!("{transfers} transfers, {} bookings", history.bookings.len());
     println!("{fault_count} faults: {faults:?}");
     println!("{} repeats explained: {repeats:?}", repeats.values().sum::<usize>());
     println!("{} violations", violations.len());
+    for alike in violations.chunk_by(|one, next| discriminant(one) == discriminant(next)) {
+        println!("{} of them, from {:?} to {:?}", alike.len(), alike[0], alike[alike.len() - 1]);
+    }
 
-    assert!(
-        violations.is_empty(),
-        "the first of them: {:#?}",
-        &violations[..violations.len().min(20)]
-    );
+    assert!(violations.is_empty(), "guarantees were broken");
     assert!(events >= size.events && fault_count >= size.faults, "the round was cut short");
     assert!(rolled_back > 0 && transfers > 0, "the publishers left something out");
     let kills =
