@@ -12,10 +12,11 @@ use foldhash::{HashMap, HashSet};
 use rdkafka::error::RDKafkaErrorCode;
 use tokio::time::Instant;
 
-use super::producer::{Fate, Producer, Target};
+use super::producer::{Fate, Producer};
 use super::store::KafkaStore;
-use super::topics::check_name;
+use super::topics::{check_name, partition_of};
 use super::wire::Encoder;
+use crate::engine::partition::PartitionId;
 use crate::vocabulary::envelope::EventId;
 use crate::vocabulary::error::{Error, Result};
 use crate::vocabulary::failure::Failure;
@@ -27,15 +28,6 @@ const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(500);
 /// How long what was learnt of topics and partitions is trusted.
 const MEMORY: Duration = Duration::from_secs(60);
 const ACTIVITY: &str = "forwarding to Kafka";
-
-/// The partition that Java's client gives the key. Events without one take turns.
-fn partition_of(record: &Record, partitions: u32) -> i32 {
-    let hash = match record.envelope.key() {
-        Some(key) => murmur2::murmur2(key.as_bytes(), murmur2::KAFKA_SEED),
-        None => record.position as u32,
-    };
-    ((hash & 0x7fff_ffff) % partitions.max(1)).cast_signed()
-}
 
 /// A position alone would not do: a database that loses commits gives theirs to other events.
 type Mark = (Position, EventId);
@@ -51,7 +43,7 @@ pub(crate) struct Forwarder {
     /// By event name, the topic and how many partitions it has.
     routes: HashMap<Box<str>, (Arc<str>, u32)>,
     /// The partitions that have acknowledged a record of the producer's.
-    begun: HashSet<Target>,
+    begun: HashSet<PartitionId>,
     learnt_since: Instant,
     /// Which events of a batch that failed were acknowledged, and which refused. The runtime comes
     /// back with that batch or its parts, and nothing is sent twice.
@@ -120,11 +112,11 @@ impl Forwarder {
                         continue;
                     }
                     Fate::Failed(code) | Fate::Declined(code) if is_refusal(code) => {
-                        Err(refusal(&target.0, record, code))
+                        Err(refusal(&target.topic, record, code))
                     }
                     Fate::Failed(code) | Fate::Declined(code) => {
                         trouble.get_or_insert_with(|| {
-                            format!("cannot write to {:?}: {code}", target.0)
+                            format!("cannot write to {:?}: {code}", target.topic)
                         });
                         continue;
                     }
@@ -148,7 +140,7 @@ impl Forwarder {
     }
 
     /// `None` if the event can never be sent.
-    async fn target_of(&mut self, record: &Record) -> Result<Option<Target>> {
+    async fn target_of(&mut self, record: &Record) -> Result<Option<PartitionId>> {
         let name = record.envelope.name();
         if !self.routes.contains_key(name) {
             let topic = self.store.cluster.topics.of(name);
@@ -164,23 +156,26 @@ impl Forwarder {
             self.routes.insert(name.into(), route);
         }
         let (topic, partitions) = &self.routes[name];
-        Ok(Some((topic.clone(), partition_of(record, *partitions))))
+        // Events without a key take turns.
+        let turn = record.position as u32 % partitions.max(&1);
+        let number = record.envelope.key().map_or(turn, |key| partition_of(key, *partitions));
+        Ok(Some(PartitionId { topic: topic.clone(), number }))
     }
 
     fn next_wave<'w, 'r>(
         &self,
-        waiting: &'w [(Target, &'r Record)],
-    ) -> Vec<&'w (Target, &'r Record)> {
+        waiting: &'w [(PartitionId, &'r Record)],
+    ) -> Vec<&'w (PartitionId, &'r Record)> {
         let mut beginning = HashSet::default();
         let may_go =
-            |(target, _): &&'w (Target, _)| self.begun.contains(target) || beginning.insert(target);
+            |(target, _): &&'w (PartitionId, _)| self.begun.contains(target) || beginning.insert(target);
         waiting.iter().filter(may_go).collect()
     }
 
     async fn send(
         &mut self,
         encoder: &Encoder,
-        wave: &[&(Target, &Record)],
+        wave: &[&(PartitionId, &Record)],
     ) -> Result<Vec<Fate>, Error> {
         let link = &self.store.cluster.link;
         let mut producer = match self.producer.take() {

@@ -15,11 +15,9 @@ use tokio::sync::Notify;
 use super::client::{Context, Detached, Link, create};
 use super::settings::Role;
 use super::wire::Encoder;
+use crate::engine::partition::PartitionId;
 use crate::vocabulary::error::Result;
 use crate::vocabulary::record::Record;
-
-/// A topic, and one of its partitions.
-pub(super) type Target = (Arc<str>, i32);
 
 /// What became of one record.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -64,7 +62,7 @@ impl Producer {
     pub async fn send(
         &mut self,
         encoder: &Encoder,
-        records: &[&(Target, &Record)],
+        records: &[&(PartitionId, &Record)],
         patience: Duration,
     ) -> Vec<Fate> {
         let reports = self.client.context();
@@ -72,10 +70,10 @@ impl Producer {
             Tally { fates: vec![Fate::Unknown; records.len()], ..Tally::default() };
         let now = SystemTime::now();
         let mut sent = 0;
-        for ((topic, partition), record) in records {
+        for (PartitionId { topic, number }, record) in records {
             let json = record.json().unwrap_or_default();
             let mut outgoing = BaseRecord::<str, str, _>::with_opaque_to(topic, sent)
-                .partition(*partition)
+                .partition(number.cast_signed())
                 .payload(&json)
                 .headers(encoder.headers(record))
                 .timestamp(Encoder::timestamp(record, now));

@@ -128,22 +128,9 @@ pub(super) fn check_name(topic: &str) -> Result<(), String> {
     ))
 }
 
-/// The partition that the producer picks for a key: 32-bit MurmurHash2 with Kafka's seed.
-/// librdkafka has it too, but not where safe code can call it.
+/// The partition that Java's client picks for a key.
 pub(super) fn partition_of(key: &str, partitions: u32) -> u32 {
-    const SEED: u32 = 0x9747_b28c;
-    const MIX: u32 = 0x5bd1_e995;
-    let stir = |value: u32, shift: u32| (value ^ (value >> shift)).wrapping_mul(MIX);
-    let (words, tail) = key.as_bytes().as_chunks();
-    let mut hash = words.iter().fold(SEED ^ key.len() as u32, |hash, word| {
-        hash.wrapping_mul(MIX) ^ stir(u32::from_le_bytes(*word).wrapping_mul(MIX), 24)
-    });
-    if !tail.is_empty() {
-        let word = tail.iter().rev().fold(0, |word, byte| word << 8 | u32::from(*byte));
-        hash = (hash ^ word).wrapping_mul(MIX);
-    }
-    let hash = stir(hash, 13);
-    ((hash ^ (hash >> 15)) & 0x7fff_ffff) % partitions.max(1)
+    (murmur2::murmur2(key.as_bytes(), murmur2::KAFKA_SEED) & 0x7fff_ffff) % partitions.max(1)
 }
 
 #[cfg(test)]

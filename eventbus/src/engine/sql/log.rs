@@ -65,8 +65,8 @@ fn original(holder: &mut Row) -> Result<Original> {
     Ok(Original { first_id: holder.text()?.into(), events: holder.count()? })
 }
 
-pub(crate) fn find_key<'a>(claim: &Claim, own_id: Option<&'a str>) -> Query<'a> {
-    query!("statements/find_key").bind(digest(claim)).bind(own_id)
+pub(crate) fn find_key(claim: &Claim) -> Query<'static> {
+    query!("statements/find_key").bind(digest(claim))
 }
 
 impl SqlStore {
@@ -89,7 +89,7 @@ impl SqlStore {
 
     /// The committed publication that holds the key, if any.
     pub async fn holder_of(&self, claim: &Claim) -> Result<Option<Original>> {
-        self.read_rows(find_key(claim, None)).await?.first_mut().map(original).transpose()
+        self.read_rows(find_key(claim)).await?.first_mut().map(original).transpose()
     }
 
     /// Whether the publication holds its key, as the connection's own transaction sees it.
@@ -100,10 +100,8 @@ impl SqlStore {
     ) -> Result<bool> {
         let Some(claim) = &publication.claim else { return Ok(false) };
         let own_id = publication.records.first().map(|first| first.envelope.id.as_str());
-        match connection.fetch(&self.dialect, find_key(claim, own_id)).await?.first_mut() {
-            Some(holder) => Ok(Outgoing(publication).original(holder)?.is_none()),
-            None => Ok(false),
-        }
+        let find = query!("statements/find_own_key").bind(digest(claim)).bind(own_id);
+        Ok(!connection.fetch(&self.dialect, find).await?.is_empty())
     }
 
     fn check_kind(&self, connection: &Connection<'_>) -> Result<()> {

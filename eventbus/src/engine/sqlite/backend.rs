@@ -66,19 +66,19 @@ impl Backend for SqliteBackend {
         mut connection: Connection<'_>,
         outgoing: Outgoing<'_>,
     ) -> Result<Option<Original>> {
-        let append = if outgoing.is_plain() {
-            query!("statements/append")
-        } else {
-            outgoing.bind_options(query!("statements/append_with_options"))
+        let append = || {
+            outgoing.bind_events(match outgoing.is_plain() {
+                true => query!("statements/append"),
+                false => outgoing.bind_options(query!("statements/append_with_options")),
+            })
         };
-        let append = outgoing.bind_events(append);
         let Some(claim) = &outgoing.0.claim else {
-            return connection.fetch(&store.dialect, append).await.map(|_| None);
+            return connection.fetch(&store.dialect, append()).await.map(|_| None);
         };
         // The key that kept the events out may expire before its holder has been looked up.
-        while connection.reborrow().fetch(&store.dialect, append.clone()).await?.is_empty() {
+        while connection.reborrow().fetch(&store.dialect, append()).await?.is_empty() {
             let mut holder =
-                connection.reborrow().fetch(&store.dialect, find_key(claim, None)).await?;
+                connection.reborrow().fetch(&store.dialect, find_key(claim)).await?;
             if let Some(holder) = holder.first_mut() {
                 return outgoing.original(holder);
             }
