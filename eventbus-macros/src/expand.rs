@@ -68,7 +68,7 @@ pub fn event(event: &Event<'_>) -> TokenStream {
                 &__EVENTBUS_PROBE
             }
 
-            fn __key(&self) -> ::core::option::Option<::std::string::String> {
+            fn __key(&self) -> ::core::option::Option<::eventbus::__private::Text> {
                 #key_text
             }
         }

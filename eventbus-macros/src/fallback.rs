@@ -16,7 +16,7 @@ pub fn event(item: &Item) -> TokenStream {
             ::core::unreachable!()
         }
 
-        fn __key(&self) -> ::core::option::Option<::std::string::String> {
+        fn __key(&self) -> ::core::option::Option<::eventbus::__private::Text> {
             ::core::unreachable!()
         }
     };

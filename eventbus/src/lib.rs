@@ -16,7 +16,7 @@ mod runtime;
 mod vocabulary;
 mod wiring;
 
-/// What the macros' expansions name. None of it is a promise to users.
+/// What the macros' expansions and the command line name. None of it is a promise to users.
 #[doc(hidden)]
 pub mod __private {
     pub use crate::private::*;
@@ -37,16 +37,11 @@ pub use self::vocabulary::envelope::{Envelope, EventId};
 pub use self::vocabulary::error::{DecodeError, Error};
 pub use self::vocabulary::event::{Event, Probe};
 pub use self::vocabulary::failure::{Failure, HandlerResult};
-pub use self::vocabulary::inspection::{
-    DeadLetterGroup, EventFilter, ParkedAt, Retry, StoredEvent,
-};
+pub use self::vocabulary::inspection::DeadLetterGroup;
 pub use self::vocabulary::limits::Limits;
 pub use self::vocabulary::message::{Message, RawEvent};
 pub use self::vocabulary::metadata::Metadata;
-pub use self::wiring::admin::{
-    Admin, ConsumerStatus, EventPage, Health, JsonEvent, Problem, ProblemKind, Status, Tail, Trace,
-    TracedEvent,
-};
+pub use self::wiring::admin::{Admin, ConsumerStatus, Health, Problem, ProblemKind, Status};
 pub use self::wiring::broker::Broker;
 pub use self::wiring::builder::{Builder, builder, run};
 #[cfg(sql)]

@@ -1,4 +1,4 @@
-//! What the macros' expansions name.
+//! What the macros' expansions and the command line name.
 
 #[cfg(feature = "cli")]
 pub mod cli;
@@ -11,10 +11,12 @@ pub use self::support::*;
 pub use crate::runtime::call::Call;
 pub use crate::runtime::definition::Need;
 pub use crate::vocabulary::description::{Describer, Undescribed};
+pub use crate::vocabulary::envelope::Text;
 pub use crate::vocabulary::event::{AnyValue, Storable, Upcast};
 pub use crate::vocabulary::failure::HandlerResult;
-pub use crate::vocabulary::message::variant_for;
+pub use crate::vocabulary::inspection::{EventFilter, Retry, StoredEvent};
 pub use crate::vocabulary::record::Record;
+pub use crate::wiring::admin::{Console, EventPage, JsonEvent, Tail, Trace, TracedEvent};
 pub use crate::wiring::parameters::Parameter;
 pub use crate::wiring::registry::{LinkedConsumer, LinkedEvent};
 use crate::{Config, Failure, Message, Registration};

@@ -3,13 +3,13 @@
 //! Much of it is shaped by diagnostics. The compiler reports an unmet bound wherever it is asked
 //! for, so each type here asks once, and hands out values that need no bound.
 
-use std::fmt::Display;
+use std::fmt::{Display, Write as _};
 use std::marker::PhantomData;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Call, Need, registration};
+use super::{Call, Need, Text, registration};
 use crate::Registration;
 use crate::vocabulary::config::{Config, RetryDelay};
 use crate::vocabulary::error::DecodeError;
@@ -47,8 +47,11 @@ pub trait Key: Display {}
 #[diagnostic::do_not_recommend]
 impl<T: Display + ?Sized> Key for T {}
 
-pub fn key_text<K: Key + ?Sized>(key: &K) -> String {
-    key.to_string()
+pub fn key_text<K: Key + ?Sized>(key: &K) -> Text {
+    let mut text = Text::new();
+    // Writing to text cannot fail, and `Display` may fail for no other reason.
+    let _ = write!(text, "{key}");
+    text
 }
 
 #[diagnostic::on_unimplemented(

@@ -11,7 +11,7 @@ use super::pending::Pending;
 use super::telemetry::Sending;
 #[cfg(sql)]
 use crate::engine::sql::{SqlStore, connection::Connection};
-use crate::vocabulary::envelope::{Envelope, EventId, Lineage};
+use crate::vocabulary::envelope::{Envelope, EventId, Lineage, Text};
 use crate::vocabulary::error::{Error, Result};
 use crate::vocabulary::event::Event;
 use crate::vocabulary::limits::Limits;
@@ -30,13 +30,13 @@ pub(crate) struct Publisher {
 
 /// An event without its envelope.
 pub(crate) struct Draft {
-    pub key: Option<String>,
+    pub key: Option<Text>,
     pub payload: Payload,
 }
 
 /// One call to publish, with its options.
 pub(crate) struct Request<'c> {
-    pub name: std::borrow::Cow<'static, str>,
+    pub name: &'c str,
     pub drafts: Result<Vec<Draft>>,
     pub lineage: Lineage,
     pub occurred_at: Option<SystemTime>,
@@ -73,7 +73,7 @@ impl Publisher {
             Ok(Draft { key, payload: Payload::json(json) })
         };
         Request {
-            name: E::NAME.into(),
+            name: E::NAME,
             drafts: events.into_iter().map(draft).collect(),
             lineage: self.lineage.clone(),
             occurred_at: None,
@@ -95,10 +95,10 @@ impl Publisher {
         if !self.node.traits.durable && depth == 0 {
             self.node.check_not_stopping()?;
         }
-        let sending = Sending::begin(&request.name, &mut request.lineage);
+        let sending = Sending::begin(request.name, &mut request.lineage);
         // A delayed event is no part of the cascade that `settled` follows.
         request.lineage.depth = if request.due.is_some() { 0 } else { depth };
-        let (name, connection) = (request.name.clone(), request.connection.take());
+        let (name, connection) = (request.name, request.connection.take());
         let publication = request.seal(self.limits(), self.node.settings.idempotency_window);
         let publication = publication.inspect_err(|error| sending.failed(error))?;
         #[cfg(feature = "testing")]
@@ -119,7 +119,7 @@ impl Publisher {
         Ok(match stored.inspect_err(|error| sending.failed(error))? {
             Some(Original { first_id, events }) => first_id.and_following(events),
             None => {
-                self.node.telemetry.published(&name, ids.len());
+                self.node.telemetry.published(name, ids.len());
                 ids
             }
         })
@@ -206,7 +206,7 @@ impl Request<'_> {
         let Self { name, drafts, lineage, occurred_at, idempotency_key, due, .. } = self;
         let storable = |what: &str, at: SystemTime| {
             let reason = || format!("its {what} is not in the years 1 to 9999");
-            time::storable(at).ok_or_else(|| Error::invalid_event(&name, reason()))
+            time::storable(at).ok_or_else(|| Error::invalid_event(name, reason()))
         };
         let now = time::now();
         let occurred_at = occurred_at.map_or(Ok(now), |at| storable("occurrence time", at))?;
@@ -215,13 +215,13 @@ impl Request<'_> {
         }
         let claim = idempotency_key.map(|key| {
             if key.is_empty() {
-                return Err(Error::invalid_event(&name, "its idempotency key is empty"));
+                return Err(Error::invalid_event(name, "its idempotency key is empty"));
             }
-            limits.check_field(&name, "idempotency key", &key)?;
-            Ok(Claim::new(&name, lineage.tenant.as_deref(), &key, idempotency_window))
+            limits.check_field(name, "idempotency key", &key)?;
+            Ok(Claim::new(name, lineage.tenant.as_deref(), &key, idempotency_window))
         });
         let record = |(Draft { key, payload }, id): (Draft, EventId)| {
-            let (name, key, lineage) = (name.clone(), key.map(Into::into), lineage.clone());
+            let (name, lineage) = (name.into(), lineage.clone());
             let envelope = Envelope { id, name, key, occurred_at, lineage };
             limits.check_envelope(&envelope).map(|()| Record::unplaced(envelope, payload, now))
         };

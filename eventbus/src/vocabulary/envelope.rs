@@ -1,15 +1,18 @@
 //! What travels with every event besides its payload.
 
-use std::borrow::Cow;
 use std::fmt;
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use smallstr::SmallString;
 use uuid::Uuid;
+
+/// Text that takes no allocation up to the length of a UUID.
+pub type Text = SmallString<[u8; 36]>;
 
 /// An event's unique ID: a UUIDv7 if it was published here, and any text if it came from outside.
 #[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct EventId(Arc<str>);
+pub struct EventId(Text);
 
 impl EventId {
     /// The ID as text.
@@ -76,8 +79,8 @@ impl fmt::Debug for EventId {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Envelope {
     pub(crate) id: EventId,
-    pub(crate) name: Cow<'static, str>,
-    pub(crate) key: Option<Box<str>>,
+    pub(crate) name: Text,
+    pub(crate) key: Option<Text>,
     pub(crate) occurred_at: SystemTime,
     pub(crate) lineage: Lineage,
 }
@@ -155,11 +158,11 @@ impl Envelope {
 
     /// The lineage of an event that this one causes.
     pub(crate) fn bequest(&self) -> Lineage {
-        let own_id = || self.id.0.clone();
+        let own_id = Arc::<str>::from(self.id.as_str());
         Lineage {
             tenant: self.lineage.tenant.clone(),
-            correlation_id: Some(self.lineage.correlation_id.clone().unwrap_or_else(own_id)),
-            causation_id: Some(own_id()),
+            correlation_id: Some(self.lineage.correlation_id.clone().unwrap_or(own_id.clone())),
+            causation_id: Some(own_id),
             trace: self.lineage.trace.clone(),
             depth: self.lineage.depth.saturating_add(1),
         }

@@ -7,6 +7,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::description::Description;
+use super::envelope::Text;
 use super::error::{BoxError, DecodeError};
 use super::finite;
 use super::record::Record;
@@ -34,7 +35,7 @@ pub trait Event: Send + Sync + Sized + 'static {
     fn probe() -> &'static Probe;
 
     #[doc(hidden)]
-    fn __key(&self) -> Option<String>;
+    fn __key(&self) -> Option<Text>;
 }
 
 /// An event type's name, version and decoder, reachable without a value.

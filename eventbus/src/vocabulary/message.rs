@@ -48,7 +48,7 @@ impl<E: Event> Message for E {
 
 /// Which of an enum's variants takes the record: the one of that very name, or else the one that
 /// needs the fewest upcasts.
-pub fn variant_for(probes: &[&'static Probe], record: &Record) -> Option<usize> {
+pub(crate) fn variant_for(probes: &[&'static Probe], record: &Record) -> Option<usize> {
     let name = record.envelope.name();
     let steps = |probe: &'static Probe| probe.versions().position(|version| version.name == name);
     let takers = probes.iter().enumerate().filter_map(|(at, probe)| Some((steps(probe)?, at)));

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 
 use clap::{Parser, Subcommand};
-use eventbus::Admin;
+use eventbus::__private::Console;
 
 use crate::commands::consumers::{Delete, Pause, Resume, Seek};
 use crate::commands::{completions, dashboard, dead_letters, migrate, publish, retries};
@@ -80,7 +80,7 @@ pub enum StoreCommand {
 }
 
 impl StoreCommand {
-    pub async fn run(self, admin: &Admin, terminal: &Terminal) -> Result<()> {
+    pub async fn run(self, admin: &Console, terminal: &Terminal) -> Result<()> {
         match self {
             Self::Status(command) => command.run(admin, terminal).await,
             Self::Retries(command) => command.run(admin, terminal).await,

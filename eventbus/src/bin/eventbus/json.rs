@@ -1,6 +1,7 @@
 //! The shapes that `--json` prints. Scripts depend on them.
 
-use eventbus::{Envelope, FailedAttempt, StoredEvent};
+use eventbus::__private::StoredEvent;
+use eventbus::{Envelope, FailedAttempt};
 use serde::Serialize;
 use serde_json::value::RawValue;
 

@@ -11,6 +11,7 @@ mod text;
 use std::process::ExitCode;
 
 use clap::Parser as _;
+use eventbus::__private::Console;
 use eventbus::__private::cli::times;
 
 use self::arguments::{Arguments, Command};
@@ -28,9 +29,9 @@ async fn run() -> Result<()> {
     let terminal = Terminal { json, yes };
     match command {
         Command::OnStore(command) => {
-            let admin = store.connect().await?;
-            let done = command.run(&admin, &terminal).await;
-            admin.close().await;
+            let console = Console(store.connect().await?);
+            let done = command.run(&console, &terminal).await;
+            console.0.close().await;
             done
         }
         Command::Migrate(migrate) => migrate.run(&store, &terminal).await,

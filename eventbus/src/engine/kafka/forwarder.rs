@@ -167,8 +167,9 @@ impl Forwarder {
         waiting: &'w [(PartitionId, &'r Record)],
     ) -> Vec<&'w (PartitionId, &'r Record)> {
         let mut beginning = HashSet::default();
-        let may_go =
-            |(target, _): &&'w (PartitionId, _)| self.begun.contains(target) || beginning.insert(target);
+        let may_go = |(target, _): &&'w (PartitionId, _)| {
+            self.begun.contains(target) || beginning.insert(target)
+        };
         waiting.iter().filter(may_go).collect()
     }
 

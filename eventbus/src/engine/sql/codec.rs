@@ -65,7 +65,7 @@ pub(crate) fn packed_record(row: &mut Row) -> Result<Arc<Record>> {
         published_at: i64,
         #[serde(borrow)]
         id: std::borrow::Cow<'a, str>,
-        name: String,
+        name: &'a str,
         key: Text,
         occurred_at: i64,
         tenant: Text,
@@ -80,7 +80,7 @@ pub(crate) fn packed_record(row: &mut Row) -> Result<Arc<Record>> {
     let envelope = Envelope {
         id: (*it.id).into(),
         name: it.name.into(),
-        key: it.key,
+        key: it.key.map(Into::into),
         occurred_at: from_micros(it.occurred_at),
         lineage: Lineage {
             tenant: it.tenant.map(Into::into),
@@ -106,7 +106,7 @@ fn record_from(origin: Option<Arc<Origin>>, row: &mut Row) -> Result<Arc<Record>
     let (position, published_at) = (row.int()?, row.time()?);
     let envelope = Envelope {
         id: row.text()?.into(),
-        name: row.text()?.to_owned().into(),
+        name: row.text()?.into(),
         key: row.optional_text()?.map(Into::into),
         occurred_at: row.time()?,
         lineage: Lineage {

@@ -77,8 +77,7 @@ impl Backend for SqliteBackend {
         };
         // The key that kept the events out may expire before its holder has been looked up.
         while connection.reborrow().fetch(&store.dialect, append()).await?.is_empty() {
-            let mut holder =
-                connection.reborrow().fetch(&store.dialect, find_key(claim)).await?;
+            let mut holder = connection.reborrow().fetch(&store.dialect, find_key(claim)).await?;
             if let Some(holder) = holder.first_mut() {
                 return outgoing.original(holder);
             }

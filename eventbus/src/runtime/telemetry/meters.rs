@@ -19,7 +19,7 @@ const DELAY: &str = "eventbus_delivery_delay_seconds";
 
 pub(super) struct Meters {
     brokers: Gauge,
-    published: RwLock<HashMap<&'static str, Counter>>,
+    published: RwLock<HashMap<String, Counter>>,
     /// This node has done something that the gauges may not show yet.
     stirred: AtomicBool,
 }
@@ -50,14 +50,14 @@ impl Meters {
         self.brokers.decrement(1);
     }
 
-    pub fn published(&self, name: &'static str, events: usize) {
+    pub fn published(&self, name: &str, events: usize) {
         self.stir();
         if let Some(counter) = self.published.read().get(name) {
             return counter.increment(events as u64);
         }
-        let counter = metrics::counter!(PUBLISHED, "event" => name);
+        let counter = metrics::counter!(PUBLISHED, "event" => name.to_owned());
         counter.increment(events as u64);
-        self.published.write().insert(name, counter);
+        self.published.write().insert(name.to_owned(), counter);
     }
 
     /// It reads first, so that busy workers share the cache line instead of fighting over it.

@@ -10,7 +10,6 @@ mod meters;
 mod propagation;
 mod spans;
 
-use std::borrow::Cow;
 use std::sync::Arc;
 
 use metrics::Histogram;
@@ -46,10 +45,9 @@ impl NodeTelemetry {
         }
     }
 
-    #[expect(clippy::ptr_arg, reason = "only a borrowed name is known to be one of few")]
-    pub fn published(&self, name: &Cow<'static, str>, events: usize) {
+    pub fn published(&self, name: &str, events: usize) {
         if let Some(meters) = &self.meters {
-            meters.published(if let Cow::Borrowed(name) = name { name } else { "other" }, events);
+            meters.published(name, events);
         }
     }
 

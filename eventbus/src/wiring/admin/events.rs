@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::Admin;
+use super::Console;
 use crate::engine::inspect::{Direction, Span};
 use crate::vocabulary::error::Result;
 use crate::vocabulary::inspection::{EventFilter, StoredEvent};
@@ -20,7 +20,7 @@ const PATIENCE: Duration = Duration::from_millis(500);
 
 const TAIL_POLL: Duration = Duration::from_millis(200);
 
-/// What one call of [`Admin::search`] found.
+/// What one call of [`Console::search`] found.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct EventPage {
@@ -30,7 +30,7 @@ pub struct EventPage {
     pub next: Option<u64>,
 }
 
-impl Admin {
+impl Console {
     /// Up to `limit` events of the log, newest first, from below the position `before`.
     ///
     /// It returns after about half a second or a few megabytes, so a page may be short or empty
@@ -78,7 +78,7 @@ impl Admin {
 /// after an error. It holds nothing back: events that retention deletes first are missed.
 #[derive(Debug)]
 pub struct Tail {
-    admin: Admin,
+    admin: Console,
     filter: EventFilter,
     after: Position,
     ready: VecDeque<StoredEvent>,

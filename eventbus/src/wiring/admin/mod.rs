@@ -1,6 +1,7 @@
 //! The one administration layer, under the library, the command line and the dashboard.
 
 mod backlog;
+mod console;
 mod counts;
 mod dead_letters;
 mod events;
@@ -19,6 +20,7 @@ use std::sync::Arc;
 
 use tokio::sync::Mutex;
 
+pub use self::console::Console;
 use self::counts::Counter;
 #[cfg(feature = "cli")]
 pub use self::dead_letters::Change;
@@ -30,14 +32,10 @@ pub(crate) use self::trace::Reach;
 pub use self::trace::{Trace, TracedEvent};
 pub use self::verdict::{Health, Problem, ProblemKind};
 use super::engines::{Engine, Kind};
-use crate::engine::roster::ConsumerState;
 use crate::engine::store::{Seek, Store, Tenancy};
 use crate::runtime::node::Node;
 use crate::runtime::watcher::relay_backlog;
 use crate::vocabulary::error::{Error, Result};
-use crate::vocabulary::inspection::Retry;
-use crate::vocabulary::progress::LaneId;
-use crate::vocabulary::record::Position;
 use crate::vocabulary::time;
 
 /// An operator's questions and commands. All are safe while nodes are running, and apply to every
@@ -120,28 +118,6 @@ impl Admin {
     /// Deletes a consumer that no node runs, with its retries and dead letters.
     pub async fn delete_consumer(&self, consumer: &str) -> Result<()> {
         self.store()?.delete_consumer(consumer).await
-    }
-
-    /// Up to `limit` of the events that a consumer is retrying, in log order, from beyond `after`.
-    /// Large payloads make a page shorter; only an empty one is the end.
-    pub async fn retries(
-        &self,
-        consumer: &str,
-        after: Option<&Retry>,
-        limit: usize,
-    ) -> Result<Vec<Retry>> {
-        self.retries_beyond(consumer, after.map(Retry::place).unwrap_or_default(), limit).await
-    }
-
-    pub(crate) async fn retries_beyond(
-        &self,
-        consumer: &str,
-        place: (Position, LaneId),
-        limit: usize,
-    ) -> Result<Vec<Retry>> {
-        let store = self.store()?;
-        let key = ConsumerState::require(&store.survey().await?, consumer)?.key;
-        store.retries(key, place, limit).await
     }
 }
 

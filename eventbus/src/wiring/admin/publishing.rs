@@ -3,15 +3,15 @@
 use std::fmt;
 use std::time::{Duration, SystemTime};
 
-use super::Admin;
-use crate::runtime::publishing::{Draft, Publisher, Request};
+use super::Console;
+use crate::runtime::publishing::{Draft, Request};
 use crate::vocabulary::envelope::{EventId, Lineage};
 use crate::vocabulary::error::{Error, Result};
 use crate::vocabulary::limits::Limits;
-use crate::vocabulary::record::{Due, Payload};
+use crate::vocabulary::record::{Due, Payload, Publication};
 use crate::wiring::builder::IDEMPOTENCY_WINDOW;
 
-/// An event as a name and JSON text, for [`Admin::publish`]. Its options are those of
+/// An event as a name and JSON text, for [`Console::publish`]. Its options are those of
 /// [`Publish`](crate::Publish).
 #[derive(Clone)]
 #[must_use]
@@ -77,7 +77,7 @@ impl JsonEvent {
         Self { delay, ..self }
     }
 
-    fn into_request(self, limits: &Limits) -> Result<Request<'static>> {
+    fn seal(self, limits: &Limits) -> Result<Publication> {
         let Self { name, json, key, lineage, occurred_at, idempotency_key, delay } = self;
         if !is_event_name(&name) {
             let reason = "a name is dot-separated segments of ASCII letters, digits, `-` and `_` \
@@ -88,15 +88,16 @@ impl JsonEvent {
         serde_json::from_str::<serde_json::Value>(&json).map_err(|error| {
             Error::invalid_event(&name, format!("its payload is not JSON: {error}"))
         })?;
-        Ok(Request {
-            name: name.into(),
-            drafts: Ok(vec![Draft { key, payload: Payload::json(json) }]),
+        let request = Request {
+            name: &name,
+            drafts: Ok(vec![Draft { key: key.map(Into::into), payload: Payload::json(json) }]),
             lineage,
             occurred_at,
             idempotency_key,
             due: (!delay.is_zero()).then_some(Due::After(delay)),
             connection: None,
-        })
+        };
+        request.seal(limits, IDEMPOTENCY_WINDOW)
     }
 }
 
@@ -110,18 +111,13 @@ fn is_event_name(name: &str) -> bool {
     })
 }
 
-impl Admin {
+impl Console {
     /// Stores an event and returns its ID. Nothing checks that the JSON fits the event's type: a
     /// consumer that cannot decode it parks it.
     pub async fn publish(&self, event: JsonEvent) -> Result<EventId> {
-        if let Some(node) = &self.node {
-            let request = event.into_request(&node.settings.tenancy.limits)?;
-            return Ok(Publisher::new(node.clone()).publish(request).await?.swap_remove(0));
-        }
-        let limits = Limits::default();
-        let publication = event.into_request(&limits)?.seal(&limits, IDEMPOTENCY_WINDOW)?;
+        let publication = event.seal(&Limits::default())?;
         let id = publication.records[0].envelope.id.clone();
-        Ok(self.store.append(publication).await?.map_or(id, |original| original.first_id))
+        Ok(self.store()?.append(publication).await?.map_or(id, |original| original.first_id))
     }
 }
 

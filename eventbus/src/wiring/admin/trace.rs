@@ -5,7 +5,7 @@ use std::time::SystemTime;
 use foldhash::HashMap;
 use uuid::Uuid;
 
-use super::Admin;
+use super::Console;
 use crate::engine::inspect::Heading;
 use crate::vocabulary::envelope::Envelope;
 use crate::vocabulary::error::Result;
@@ -13,7 +13,7 @@ use crate::vocabulary::inspection::{EventFilter, ParkedAt};
 
 const MOST_EVENTS: usize = 5000;
 
-/// What [`Admin::trace`] found.
+/// What [`Console::trace`] found.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Trace {
@@ -48,12 +48,12 @@ pub struct TracedEvent {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Reach {
     WholeLog,
-    /// As far as one call of [`Admin::search`] gets.
+    /// As far as one call of [`Console::search`] gets.
     #[cfg_attr(not(feature = "dashboard"), expect(dead_code))]
     OneSearch,
 }
 
-impl Admin {
+impl Console {
     /// The causation tree under a correlation ID, or around the event with this ID. It has no
     /// events if the log knows neither.
     pub async fn trace(&self, id: &str) -> Result<Trace> {

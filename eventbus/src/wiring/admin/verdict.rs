@@ -51,7 +51,7 @@ pub struct Problem {
     /// What it is, in a sentence with figures.
     pub summary: String,
     /// What to do.
-    pub advice: &'static str,
+    pub advice: String,
 }
 
 /// The kinds of [`Problem`].
@@ -90,7 +90,7 @@ impl ProblemKind {
     fn of(self, consumer: Option<&str>, failing: bool, summary: String) -> Problem {
         let health = if failing { Health::Failing } else { Health::Warning };
         let consumer = consumer.map(str::to_owned);
-        Problem { kind: self, health, consumer, summary, advice: self.advice() }
+        Problem { kind: self, health, consumer, summary, advice: self.advice().to_owned() }
     }
 }
 

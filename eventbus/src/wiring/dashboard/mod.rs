@@ -18,7 +18,7 @@ use axum::middleware::from_fn_with_state;
 use axum::routing::{MethodRouter, get, post};
 
 use self::history::History;
-use super::admin::Admin;
+use super::admin::{Admin, Console};
 
 /// Web pages that show a store's consumers, dead letters and events, and steer them.
 ///
@@ -40,7 +40,7 @@ pub struct Dashboard {
 
 /// What all requests to one router share.
 struct Site {
-    admin: Admin,
+    admin: Console,
     read_only: bool,
     history: History,
 }
@@ -59,7 +59,7 @@ impl Dashboard {
     /// A router for axum 0.8. Its links are relative, so it works under any prefix.
     pub fn router<S: Clone + Send + Sync + 'static>(self) -> Router<S> {
         let Self { admin, read_only } = self;
-        let site = Arc::new(Site { admin, read_only, history: History::default() });
+        let site = Arc::new(Site { admin: Console(admin), read_only, history: History::default() });
         history::keep_sampling(&site);
         // Every page is one segment deep, which is what lets links be relative.
         Router::new()

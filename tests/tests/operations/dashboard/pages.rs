@@ -23,8 +23,8 @@ async fn every_link_leads_to_a_page_that_escapes_stored_text(store: Store) {
     let event = OrderPlaced { number: 1, note: MARKUP.to_owned() };
     broker.publish(event).tenant(MARKUP).correlation_id(MARKUP).causation_id(MARKUP).await.unwrap();
     eventually("a retry and a dead letter", async || {
-        let retries = broker.admin().retries("patient", None, 1).await.unwrap();
-        retries.len() == 1 && parked(&broker).await == 1
+        let consumers = broker.admin().status().await.unwrap().consumers;
+        consumers.iter().any(|it| it.retries == 1) && parked(&broker).await == 1
     })
     .await;
 

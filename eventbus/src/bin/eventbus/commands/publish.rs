@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use clap::Args;
-use eventbus::{Admin, JsonEvent, Ordering};
+use eventbus::__private::{Console, JsonEvent};
+use eventbus::Ordering;
 use serde::de::IgnoredAny;
 use serde_json::json;
 use wildmatch::WildMatch;
@@ -52,7 +53,7 @@ pub struct Publish {
 }
 
 impl Publish {
-    pub async fn run(self, admin: &Admin, terminal: &Terminal) -> Result<()> {
+    pub async fn run(self, admin: &Console, terminal: &Terminal) -> Result<()> {
         let payload = self.read_payload()?;
         let payload = checked(&payload)?;
         let takers = self.takers(admin).await?;
@@ -78,7 +79,7 @@ impl Publish {
         terminal.outcome(&json!({ "id": id.as_str() }), &id)
     }
 
-    async fn takers(&self, admin: &Admin) -> Result<Vec<eventbus::ConsumerStatus>> {
+    async fn takers(&self, admin: &Console) -> Result<Vec<eventbus::ConsumerStatus>> {
         let mut consumers = admin.status().await?.consumers;
         consumers.retain(|it| it.takes.iter().any(|name| WildMatch::new(name).matches(&self.name)));
         Ok(consumers)

@@ -4,7 +4,7 @@ use std::time::SystemTime;
 
 use clap::Args;
 use eventbus::__private::cli::span;
-use eventbus::{Admin, Retry};
+use eventbus::__private::{Console, Retry};
 use serde::Serialize;
 
 use crate::error::Result;
@@ -37,7 +37,7 @@ struct Listed<'a> {
 }
 
 impl Retries {
-    pub async fn run(self, admin: &Admin, terminal: &Terminal) -> Result<()> {
+    pub async fn run(self, admin: &Console, terminal: &Terminal) -> Result<()> {
         const PAGE: usize = 1000;
         let mut retries = Vec::new();
         // One beyond the limit shows that there are more.

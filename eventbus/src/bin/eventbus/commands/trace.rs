@@ -2,7 +2,7 @@
 
 use clap::Args;
 use console::Style;
-use eventbus::{Admin, TracedEvent};
+use eventbus::__private::{Console, TracedEvent};
 use serde::Serialize;
 
 use crate::error::{Code, Result};
@@ -35,7 +35,7 @@ struct Node<'a> {
 }
 
 impl Trace {
-    pub async fn run(self, admin: &Admin, terminal: &Terminal) -> Result<()> {
+    pub async fn run(self, admin: &Console, terminal: &Terminal) -> Result<()> {
         let trace = admin.trace(&self.id).await?;
         if trace.events.is_empty() {
             let cause = format!("the log has no event with the ID or correlation ID {:?}", self.id);

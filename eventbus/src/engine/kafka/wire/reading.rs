@@ -79,8 +79,8 @@ impl Decoder {
         let correlation_id = check.text("correlationid", &found.correlation_id);
         let envelope = Envelope {
             id: (*id).into(),
-            name: name.into_owned().into(),
-            key: key.map(Into::into),
+            name: (*name).into(),
+            key: key.as_deref().map(Into::into),
             occurred_at: check.time(&found.time).unwrap_or(published_at),
             lineage: Lineage {
                 tenant: check.text("tenantid", &found.tenant).map(Into::into),
