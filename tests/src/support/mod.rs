@@ -14,7 +14,7 @@ mod waiting;
 pub use self::child::Child;
 pub use self::logs::Logs;
 #[cfg(feature = "postgres")]
-pub use self::postgres::PostgresDatabase;
+pub use self::postgres::{PostgresDatabase, postgres_program};
 pub use self::recorder::Recorder;
 pub use self::server::{Server, output_of};
 pub use self::sqlite::SqliteFile;

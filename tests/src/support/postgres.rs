@@ -2,6 +2,7 @@
 
 use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
 use sqlx::{AssertSqlSafe, ConnectOptions, Connection, Executor, PgConnection, PgPool};
+use tokio::process::Command;
 
 use super::{PATIENCE, server_variable};
 
@@ -78,4 +79,9 @@ async fn administer(server: &str, statement: String) -> sqlx::Result<()> {
     let mut connection = PgConnection::connect(server).await?;
     connection.execute(sqlx::raw_sql(AssertSqlSafe(statement))).await?;
     connection.close().await
+}
+
+/// One of PostgreSQL's own programs.
+pub fn postgres_program(name: &str) -> Command {
+    Command::new(format!("{}/{name}", server_variable("EVENTBUS_TEST_POSTGRES_BIN")))
 }

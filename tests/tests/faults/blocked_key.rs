@@ -1,6 +1,7 @@
 //! A long queue behind one key.
 
-use eventbus_tests::support::{Child, PostgresDatabase};
+use eventbus::{Config, OnExhausted};
+use eventbus_tests::support::{Child, PostgresDatabase, Recorder};
 
 use crate::fixture::*;
 
@@ -54,4 +55,32 @@ async fn a_hundred_thousand_events_behind_one_key_cost_other_keys_no_work_and_th
         number(&database.pool().await, "select count(*) from eventbus.delivery where key = '0'")
             .await;
     assert!(queued > i64::from(BLOCKED - BLOCKED / STAGES), "{queued} events wait in the store");
+}
+
+#[tokio::test]
+async fn a_queue_that_is_let_go_is_saved_in_batches_and_not_event_by_event() {
+    const QUEUED: u32 = 2000;
+    let (database, seen) = (PostgresDatabase::new().await, Recorder::new());
+    let (pool, config) = (database.pool().await, Config::keyed().attempts(1));
+    let config = config.on_exhausted(OnExhausted::Hold);
+    let querying = consumer(config, (seen.clone(), pool.clone()), async |task, (seen, pool)| {
+        sqlx::query("select 1 / $1").bind(i64::from(task.number)).execute(&pool).await?;
+        seen.record(task.number);
+        Ok(())
+    });
+    let broker = node(&database, querying).await;
+    broker.publish_all((0..=QUEUED).map(|it| Task { key: "0".into(), ..task(it) })).await.unwrap();
+    until(&pool, &format!("select count(*) > {QUEUED} from eventbus.delivery")).await;
+
+    let parked = broker.find_exhausted(1).await.unwrap().remove(0);
+    assert!(broker.admin().discard(&parked.reference).await.unwrap());
+    settle(&broker).await;
+    broker.stop().await.unwrap();
+    assert!(seen.all().into_iter().eq(1..=QUEUED));
+
+    // Each save makes another row the first of its key. Saves come five times a second at least.
+    index_entries_read(&database, "delivery").await;
+    let saves = "select n_tup_upd from pg_stat_user_tables where relname = 'delivery'";
+    let saves = number(&database.pool().await, saves).await;
+    assert!((1..i64::from(QUEUED / 10)).contains(&saves), "{saves} saves");
 }

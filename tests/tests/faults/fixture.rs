@@ -3,9 +3,8 @@
 use std::time::Duration;
 
 use eventbus::{Broker, Builder, Config, Delivery, Postgres, Registration, event};
-use eventbus_tests::support::{
-    Child, PostgresDatabase, Recorder, eventually, server_variable, within,
-};
+pub use eventbus_tests::support::postgres_program;
+use eventbus_tests::support::{Child, PostgresDatabase, Recorder, eventually, within};
 use serde::{Deserialize, Serialize};
 use sqlx::{AssertSqlSafe, Executor, PgConnection, PgPool};
 use tokio::process::Command;
@@ -119,11 +118,6 @@ pub async fn process(mut command: Command) -> Child {
 /// The numbers in the lines of a `task_node` that start with `verb`.
 pub fn numbers(lines: &[String], verb: &str) -> Vec<u32> {
     lines.iter().filter_map(|line| line.strip_prefix(verb)?.trim().parse().ok()).collect()
-}
-
-/// One of PostgreSQL's own programs.
-pub fn postgres_program(name: &str) -> Command {
-    Command::new(format!("{}/{name}", server_variable("EVENTBUS_TEST_POSTGRES_BIN")))
 }
 
 pub async fn execute(pool: &PgPool, statements: &str) {

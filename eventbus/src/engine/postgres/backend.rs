@@ -42,11 +42,13 @@ impl PostgresBackend {
     pub fn new(engine: &Postgres, tenancy: &Tenancy, settings: PgPoolOptions) -> Self {
         // The engine's tables swing between empty and huge faster than their statistics do, so
         // no plan is kept and none scans a table. JIT goes off because it would be triggered by
-        // the cost that `enable_seqscan` adds. A node that freezes loses its locks with its lease.
+        // the cost that `enable_seqscan` adds. A bitmap scan would read the same dead rows each
+        // time until a vacuum. A node that freezes loses its locks with its lease.
         let begin = format!(
             "begin isolation level read committed; select {DURABLE}, \
              set_config('plan_cache_mode', 'force_custom_plan', true), \
              set_config('enable_seqscan', 'off', true), set_config('jit', 'off', true), \
+             set_config('enable_bitmapscan', 'off', true), \
              set_config('idle_in_transaction_session_timeout', '{}', true)",
             tenancy.lease.as_millis().clamp(2000, 60_000)
         );

@@ -49,7 +49,8 @@ impl Scheduler {
     pub fn take_progress(&mut self, now: Instant) -> Option<(Progress, u64)> {
         self.unpin_cursors(now);
         let since = now.saturating_duration_since(self.last_save);
-        let rows_pressing = !self.changes.is_empty() && (since >= SAVE_EVERY || !self.has_ready());
+        let rows_pressing = !self.changes.is_empty()
+            && (since >= SAVE_EVERY || !self.has_ready() && self.any_strand_awaits_save());
         if !self.urgent && !rows_pressing && !self.lanes.values().any(|it| self.is_due(it, now)) {
             return None;
         }
@@ -81,7 +82,7 @@ impl Scheduler {
         for id in progress.touched_strands() {
             let Some(strand) = self.strands.get_mut(&id) else { continue };
             strand.unsaved = false;
-            if strand.way != Way::Clear {
+            if strand.way != Way::Clear && !self.has_rows_in_memory(id) {
                 self.load_at = Some(now);
             }
             self.review(id);
@@ -90,6 +91,16 @@ impl Scheduler {
         self.urgent = false;
         self.saves_taken += 1;
         Some((progress, self.saves_taken))
+    }
+
+    /// A strand that is working through its rows needs neither a save nor a load until they end.
+    fn any_strand_awaits_save(&self) -> bool {
+        self.strands.iter().any(|(id, strand)| strand.unsaved && !self.has_rows_in_memory(*id))
+    }
+
+    fn has_rows_in_memory(&self, id: StrandId) -> bool {
+        let (strand, lane) = (self.strands.get(&id), self.lanes.get(&id.lane));
+        strand.zip(lane).is_some_and(|(strand, lane)| strand.has_rows_in_memory(lane.cursor))
     }
 
     fn is_due(&self, lane: &Lane, now: Instant) -> bool {
@@ -190,7 +201,9 @@ impl Scheduler {
             if let Some(strand) = self.strands.get_mut(&id).filter(|it| it.way != Way::Clear) {
                 strand.way = Way::Blocked;
                 self.weight -= strand.drop_between(from, moved.to);
-                self.load_at = Some(now);
+                if !strand.has_rows_in_memory(moved.to) {
+                    self.load_at = Some(now);
+                }
                 self.review(id);
             }
         }

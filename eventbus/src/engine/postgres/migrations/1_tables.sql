@@ -161,7 +161,7 @@ create table eventbus.delivery (
     tracestate text,
     payload text not null,
     primary key (lane, position)
-);
+) with (vacuum_truncate = false);
 -- Look-ups by strand say `lane + 0`, which only this index can serve. When one strand has nearly all
 -- the rows, the planner would take the primary key, and read that queue for every other strand.
 create index on eventbus.delivery ((lane + 0), strand, dead, position);
@@ -190,7 +190,6 @@ create table eventbus.acknowledgement (
     position bigint not null,
     primary key (lane, position)
 ) with (vacuum_truncate = false, autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 10000);
-
 
 -- The end of each Kafka partition that a consumer reads, when a node last looked.
 create table eventbus.watermark (
