@@ -138,12 +138,15 @@ pub(crate) trait Roster {
 
     /// Takes those of the lanes that are still as they were `seen`, and that no other live node
     /// holds. In one whose holder died, events up to `window` beyond the cursor, but not beyond
-    /// `head` or the end of its partition, become suspect.
+    /// the head or the end of its partition, become suspect.
+    ///
+    /// It takes none on another incarnation than that of the `pulse` before they were seen, since
+    /// all that the node knows of the log may then be gone.
     async fn claim(
         &self,
         seen: &[Lease],
         window: Position,
-        head: Position,
+        pulse: &Pulse,
     ) -> Result<Vec<ClaimedLane>>;
 }
 

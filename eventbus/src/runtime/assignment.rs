@@ -1,10 +1,10 @@
 //! What one survey of the store means for one consumer on this node.
 
 use crate::engine::roster::{ConsumerKey, ConsumerState, LaneState};
+use crate::engine::store::Pulse;
 use crate::policy::sharing::{self, Peer};
 use crate::vocabulary::message::Selection;
 use crate::vocabulary::progress::Lease;
-use crate::vocabulary::record::Position;
 
 /// What the node knew just before a survey.
 #[derive(Clone, Debug, Default)]
@@ -12,8 +12,7 @@ pub(super) struct Vintage {
     /// Counts from 1.
     pub survey: u64,
     pub lapses: u64,
-    pub incarnation: String,
-    pub head: Position,
+    pub pulse: Pulse,
 }
 
 #[derive(Debug, Default)]

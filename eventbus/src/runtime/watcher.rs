@@ -182,8 +182,7 @@ impl Watcher<'_> {
         let vintage = Vintage {
             survey: node.watch.last_poll.borrow().surveys + 1,
             lapses: node.lease.lapses(),
-            incarnation: pulse.incarnation.clone(),
-            head: pulse.head,
+            pulse: pulse.clone(),
         };
         let consumers = node.running();
         let survey = node.store.survey().await?;

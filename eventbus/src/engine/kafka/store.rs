@@ -188,7 +188,7 @@ like_sql! {
     }
     renew(leaving: bool) -> ();
     depart() -> ();
-    claim(seen: &[Lease], window: Position, head: Position) -> Vec<ClaimedLane>;
+    claim(seen: &[Lease], window: Position, pulse: &Pulse) -> Vec<ClaimedLane>;
 }
 
 like_sql! {

@@ -3,7 +3,7 @@ use async_trait::async_trait;
 use super::rows::Rows;
 use super::{Consumer, MemoryStore};
 use crate::engine::roster::{ConsumerState, Declaration, Enrolment};
-use crate::engine::store::Roster;
+use crate::engine::store::{Pulse, Roster};
 use crate::vocabulary::config::Start;
 use crate::vocabulary::error::Result;
 use crate::vocabulary::progress::{ClaimedLane, Lease};
@@ -62,7 +62,7 @@ impl Roster for MemoryStore {
         Ok(self.state.lock().survey(&self.tenancy.node))
     }
 
-    async fn claim(&self, seen: &[Lease], _: Position, _: Position) -> Result<Vec<ClaimedLane>> {
+    async fn claim(&self, seen: &[Lease], _: Position, _: &Pulse) -> Result<Vec<ClaimedLane>> {
         self.revise(|state| {
             let claims = seen.iter().filter_map(|seen| {
                 let consumer =

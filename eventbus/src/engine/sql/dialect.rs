@@ -5,6 +5,7 @@
 //! | `eventbus.` | the quoted schema | the prefix `eventbus_` |
 //! | `statement_timestamp()` | | the clock, in microseconds |
 //! | `pg_postmaster_start_time()` | | `0` |
+//! | `eventbus.incarnation()` | | `''` |
 //! | `current_setting(…)` | | `null` |
 //! | `strpos` | | `instr` |
 //! | `lane + 0 =` | picks the index of strands | `lane =` |
@@ -43,6 +44,7 @@ impl Dialect {
                 "(cast(round(unixepoch('subsec') * 1000) as integer) * 1000)",
             ),
             ("pg_postmaster_start_time()", "0"),
+            ("eventbus.incarnation()", "''"),
             ("current_setting('eventbus_outbox.lent', true)", "null"),
             ("strpos(", "instr("),
             ("lane + 0 =", "lane ="),

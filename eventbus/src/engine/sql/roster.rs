@@ -8,7 +8,7 @@ use super::session::{LOCK_PATIENCE, Session};
 use super::{SqlStore, codec};
 use crate::engine::partition::{OnKafka, Partition, PartitionId};
 use crate::engine::roster::{ConsumerState, Declaration, LaneState, Member};
-use crate::engine::store::Roster;
+use crate::engine::store::{Pulse, Roster};
 use crate::vocabulary::error::Result;
 use crate::vocabulary::progress::{ClaimedLane, Lease};
 use crate::vocabulary::record::Position;
@@ -60,17 +60,18 @@ impl Roster for SqlStore {
         &self,
         seen: &[Lease],
         window: Position,
-        head: Position,
+        pulse: &Pulse,
     ) -> Result<Vec<ClaimedLane>> {
         let node = &*self.tenancy.node;
         let mut session = self.begin().await?;
-        let free = given_leases(query!("statements/lock_free_lanes").bind(node), seen);
+        let free = query!("statements/lock_free_lanes").bind(node).bind(&*pulse.incarnation);
+        let free = given_leases(free, seen);
         let (mut claimed, mut changes) = (Vec::new(), Vec::new());
         for mut row in session.fetch(free).await? {
             let lease = Lease { lane: row.int()?, token: row.int()? + 1 };
             let (number, cursor, mut suspect_through) = (row.count()?, row.int()?, row.int()?);
             let abandoned = row.optional_text()?.is_some_and(|holder| holder != node);
-            let head = row.optional_int()?.unwrap_or(head);
+            let head = row.optional_int()?.unwrap_or(pulse.head);
             if abandoned {
                 suspect_through = suspect_through.max(head.min(cursor + window)).max(cursor);
             }

@@ -32,7 +32,7 @@ impl Keeper {
         if Arc::ptr_eq(&old, &new) && !self.node.is_stopping() {
             return;
         }
-        let restarted = old.vintage.incarnation != new.vintage.incarnation;
+        let restarted = old.vintage.pulse.incarnation != new.vintage.pulse.incarnation;
         self.lose_lanes(|lease| restarted || new.refutes(lease));
         let rows_changed = (old.rows_revision, &old.wanted) != (new.rows_revision, &new.wanted);
         self.consumer.lapses_checked.store(new.vintage.lapses, SeqCst);
@@ -68,7 +68,8 @@ impl Keeper {
         }
         // The forwarder runs no user's code, so none of its events killed a node.
         let window = if self.consumer.definition.id == FORWARDER { 0 } else { WINDOW };
-        let claimed = self.node.store.claim(&wanted, window, self.assignment.vintage.head).await?;
+        let claimed =
+            self.node.store.claim(&wanted, window, &self.assignment.vintage.pulse).await?;
         self.claim_again_at = (claimed.len() < wanted.len()).then(|| now() + CLAIM_AGAIN_AFTER);
         self.may_have_strays = true;
         let mut scheduler = self.consumer.scheduler.lock();

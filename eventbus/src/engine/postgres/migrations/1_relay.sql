@@ -1,3 +1,7 @@
+-- Changes whenever commits may have been lost: with a restart, a failover or a restore.
+create function eventbus.incarnation() returns text language sql stable
+return extract(epoch from pg_postmaster_start_time()) || ':' || pg_typeof(null::eventbus.outbox)::oid;
+
 -- Moves up to `chunk` committed events from the outbox into the log, lowest turn first, and
 -- reports what a node polls for. An event that committed before another was published has the
 -- lower turn and is visible whenever the other is, so it gets the lower position.
@@ -20,7 +24,7 @@ declare
     places tid[];
     moved_through bigint;
 begin
-    incarnation := extract(epoch from pg_postmaster_start_time()) || ':' || outbox_id;
+    incarnation := eventbus.incarnation();
     if hint_incarnation is distinct from incarnation then
         hint_snapshot := null;
         hint_turn := 0;
