@@ -50,4 +50,5 @@ mod retention;
 mod retries;
 mod settling;
 mod stopping;
+mod stored_formats;
 mod transactions;

@@ -1,0 +1,160 @@
+//! What a release has stored opens, whole, in every later one.
+//!
+//! `tests/stores` has a sample of each stored format, which is never changed once released. A new
+//! format raises `FORMAT`, and adds its samples with
+//! `EVENTBUS_TEST_KEEP_SAMPLES=1 tests/run -- cargo test --all-features --test engines today`.
+
+use std::path::PathBuf;
+
+use eventbus::{Builder, EventId, OnExhausted, Seek};
+#[cfg(feature = "postgres")]
+use eventbus_tests::support::{output_of, postgres_program};
+
+use crate::fixture::*;
+
+const FORMAT: u32 = 1;
+const AGES: Duration = Duration::from_secs(500 * 365 * 24 * 60 * 60);
+/// The key of all ticks but two.
+const KEY: &str = "schlüssel \"7\"";
+
+fn sample(rig: &Rig, format: u32) -> PathBuf {
+    let kind = if rig.database().is_sqlite() { "sqlite" } else { "sql" };
+    format!("{}/stores/format-{format}.{kind}", env!("CARGO_MANIFEST_DIR")).into()
+}
+
+/// Spies on the consumers `fifo`, `keyed`, `held`, `unordered` and `booking`.
+fn node(rig: &Rig, spies: &[Spy; 5]) -> Builder {
+    let patient = |config: Config| config.retry_delay(RetryDelay::fixed(AGES));
+    let consumers = [
+        spies[0].on_ticks("fifo", patient(Config::fifo())),
+        spies[1].on_ticks("keyed", patient(Config::keyed())),
+        spies[2].on_ticks("held", Config::keyed().attempts(1).on_exhausted(OnExhausted::Hold)),
+        spies[3].on_ticks("unordered", Config::unordered().attempts(1)),
+        Ledger(rig.database().clone()).booking("booking", patient(Config::fifo()), &spies[4]),
+    ];
+    rig.builder(consumers).retention(AGES).idempotency_window(AGES)
+}
+
+fn occurred_at() -> SystemTime {
+    SystemTime::UNIX_EPOCH + Duration::from_micros(1_700_000_000_123_456)
+}
+
+/// Tick 2 fails everywhere, and 3 has the same key. No consumer has seen 5 or 6, 7 is a delayed
+/// event that is due, and 8 is one that is not.
+async fn fill(rig: &Rig) {
+    Ledger::create(rig.database()).await;
+    let spies = std::array::from_fn(|_| Spy::failing([2]));
+    let broker = rig.run(node(rig, &spies)).await;
+    broker.publish(tick(1)).await.unwrap();
+    let failing = broker.publish(keyed(KEY, 2)).occurred_at(occurred_at()).tenant("acme");
+    failing.correlation_id("request").causation_id("cause").await.unwrap();
+    broker.publish_all([keyed(KEY, 3), tick(4)]).await.unwrap();
+    for (spy, calls) in spies.iter().zip([2, 3, 3, 4, 2]) {
+        spy.begun.wait_for(calls).await;
+    }
+    broker.stop().await.unwrap();
+
+    let publisher = rig.run(node(rig, &spies).publish_only()).await;
+    publisher.publish_all([keyed(KEY, 5), keyed(KEY, 6)]).await.unwrap();
+    publisher.publish(keyed(KEY, 7)).at(SystemTime::UNIX_EPOCH).await.unwrap();
+    publish_the_reminder(&publisher).await;
+    publisher.stop().await.unwrap();
+}
+
+async fn publish_the_reminder(broker: &Broker) -> EventId {
+    let reminder = broker.publish(keyed(KEY, 8)).delay(AGES);
+    reminder.tenant("acme").idempotency_key("reminder").await.unwrap()
+}
+
+async fn drain(rig: &Rig) {
+    let (database, spies) = (rig.database(), std::array::from_fn(|_| Spy::new()));
+    // Time passes for the retries.
+    let rows = database.table("delivery");
+    let long_ago = if database.is_sqlite() { "0" } else { "'epoch'" };
+    database
+        .execute(&format!("update {rows} set due_at = {long_ago} where due_at is not null"))
+        .await;
+    let broker = rig.run(node(rig, &spies)).await;
+    broker.settled().await.unwrap();
+
+    let in_order = [(2, 2), (3, 1), (5, 1), (6, 1), (7, 1)];
+    let whole_queue = [(2, 2), (3, 1), (4, 1), (5, 1), (6, 1), (7, 1)];
+    assert_eq!(spies[0].begun.take(), whole_queue);
+    assert_eq!(spies[1].begun.take(), in_order);
+    assert_eq!(spies[2].calls(), [0; 0], "a key is no longer held by its dead letter");
+    assert_eq!(sorted(spies[3].calls()), [5, 6, 7]);
+    assert_eq!(Ledger(database.clone()).take().await, numbers(1..=7));
+
+    let letters = broker.find_exhausted(9).await.unwrap();
+    assert_eq!(sorted(letters.iter().map(|it| &*it.consumer).collect()), ["held", "unordered"]);
+    for letter in &letters {
+        let it = &letter.envelope;
+        assert_eq!(letter.event(), Some(keyed(KEY, 2)));
+        assert_eq!((it.key(), it.tenant()), (Some(KEY), Some("acme")));
+        assert_eq!((it.correlation_id(), it.causation_id()), ("request", Some("cause")));
+        assert_eq!(it.occurred_at(), occurred_at());
+        assert_eq!((letter.attempts, &*letter.errors[0].error), (1, "event 2 fails at attempt 1"));
+        assert!(broker.resubmit(&letter.reference).await.unwrap());
+    }
+    broker.settled().await.unwrap();
+    assert_eq!(spies[2].calls(), [2, 3, 5, 6, 7]);
+    assert_eq!(sorted(spies[3].calls()), [2, 5, 6, 7]);
+
+    assert!(broker.cancel(&publish_the_reminder(&broker).await).await.unwrap());
+    assert_eq!(database.count("delayed").await, 0, "the idempotency key is forgotten");
+
+    broker.admin().seek("fifo", Seek::Earliest).await.unwrap();
+    broker.publish(tick(9)).await.unwrap();
+    broker.settled().await.unwrap();
+    assert_eq!(spies[0].calls(), [1, 2, 3, 4, 5, 6, 7, 9]);
+    assert_eq!(
+        database.numbers(&format!("select format from {}", database.table("meta"))).await,
+        [FORMAT]
+    );
+}
+
+async fn keep(rig: &Rig) {
+    let path = sample(rig, FORMAT);
+    assert!(!path.exists(), "format {FORMAT} has its sample already");
+    match rig.database() {
+        Database::Sqlite(pool) => {
+            let copy = sqlx::query("vacuum into $1").bind(path.to_str());
+            copy.execute(pool).await.unwrap();
+        }
+        #[cfg(feature = "postgres")]
+        Database::Postgres(_) => {
+            let mut dump = postgres_program("pg_dump");
+            dump.args(["--no-owner", "--no-privileges", "--dbname", &rig.site.url]);
+            output_of(dump.arg("--file").arg(path)).await;
+        }
+    }
+}
+
+async fn restore(rig: &Rig, format: u32) {
+    match rig.database() {
+        Database::Sqlite(pool) => {
+            std::fs::copy(sample(rig, format), pool.connect_options().get_filename()).unwrap();
+        }
+        #[cfg(feature = "postgres")]
+        Database::Postgres(_) => {
+            let mut psql = postgres_program("psql");
+            psql.args(["--no-psqlrc", "--set=ON_ERROR_STOP=1", "--dbname", &rig.site.url]);
+            output_of(psql.arg("--file").arg(sample(rig, format))).await;
+        }
+    }
+}
+
+#[apply(sql)]
+async fn format_1_opens_and_drains(rig: &Rig) {
+    restore(rig, 1).await;
+    drain(rig).await;
+}
+
+#[apply(sql)]
+async fn the_same_history_drains_when_written_today(rig: &Rig) {
+    fill(rig).await;
+    if std::env::var_os("EVENTBUS_TEST_KEEP_SAMPLES").is_some() {
+        keep(rig).await;
+    }
+    drain(rig).await;
+}
