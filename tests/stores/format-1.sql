@@ -2,7 +2,6 @@
 -- PostgreSQL database dump
 --
 
-\restrict MXlahHcBsqBZXwnwS0r120GxWeWtDkJKpiSipt3Tv19goUDcKHdGe9CvmUt6p2t
 
 -- Dumped from database version 15.18 (Debian 15.18-0+deb12u1)
 -- Dumped by pg_dump version 15.18 (Debian 15.18-0+deb12u1)
@@ -1137,5 +1136,4 @@ CREATE INDEX receipt_expires_at_idx ON eventbus.receipt USING btree (expires_at)
 -- PostgreSQL database dump complete
 --
 
-\unrestrict MXlahHcBsqBZXwnwS0r120GxWeWtDkJKpiSipt3Tv19goUDcKHdGe9CvmUt6p2t
 

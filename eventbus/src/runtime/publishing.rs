@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use futures_util::future::BoxFuture;
 use tracing::Instrument as _;
 
 use super::node::Node;
@@ -27,6 +28,8 @@ pub(crate) struct Publisher {
     #[cfg(sql)]
     pub pending: Option<Arc<Pending>>,
 }
+
+pub(crate) type Storing<'a> = BoxFuture<'a, Result<Vec<EventId>>>;
 
 /// An event without its envelope.
 pub(crate) struct Draft {
@@ -60,7 +63,7 @@ impl Publisher {
 
     pub fn request<'c, E: Event>(&self, events: impl IntoIterator<Item = E>) -> Request<'c> {
         let mut bytes = 0;
-        let draft = |event: E| {
+        let mut draft = |event: E| {
             let key = event.__key();
             if !self.node.traits.durable {
                 return Ok(Draft { key, payload: Payload::Value(Arc::new(event), E::probe()) });
@@ -72,9 +75,12 @@ impl Publisher {
             Limits::check_call(bytes)?;
             Ok(Draft { key, payload: Payload::json(json) })
         };
+        let mut drafts = Vec::with_capacity(1);
+        let drafted =
+            events.into_iter().try_for_each(|event| draft(event).map(|it| drafts.push(it)));
         Request {
             name: E::NAME,
-            drafts: events.into_iter().map(draft).collect(),
+            drafts: drafted.map(|()| drafts),
             lineage: self.lineage.clone(),
             occurred_at: None,
             idempotency_key: None,
@@ -87,8 +93,9 @@ impl Publisher {
         &self.node.settings.tenancy.limits
     }
 
-    /// Returns the IDs of the events, or of those that first had their idempotency key.
-    pub async fn publish(&self, mut request: Request<'_>) -> Result<Vec<EventId>> {
+    /// Checks the request, and returns the work of storing it. That yields the IDs of the events,
+    /// or of those that first had their idempotency key.
+    pub fn publish<'a>(&'a self, mut request: Request<'a>) -> Result<Storing<'a>> {
         let depth = self.node.handler_depth().unwrap_or(0).max(self.lineage.depth);
         self.node.check_open()?;
         // Memory drops its queues when it stops, so it takes no more than handlers need to finish.
@@ -105,39 +112,34 @@ impl Publisher {
         let publication = self.node.rigged_publication(publication);
         sending.carries(&publication.records);
         let ids: Vec<_> = publication.records.iter().map(|it| it.envelope.id.clone()).collect();
-        let stored = async {
-            match connection {
-                #[cfg(sql)]
-                Some(connection) => Box::pin(self.append_in(connection, &publication)).await,
-                _ if ids.is_empty() => Ok(None),
-                _ => self.append(publication).await,
+        let stored: BoxFuture<'a, _> = match connection {
+            #[cfg(sql)]
+            Some(connection) => {
+                Box::pin(async move { self.append_in(connection, &publication).await })
             }
+            _ if ids.is_empty() => Box::pin(std::future::ready(Ok(None))),
+            _ => self.append(publication),
         };
-        #[cfg(feature = "testing")]
-        let stored = self.node.rigged_storing(stored);
-        let stored = stored.instrument(sending.0.clone()).await;
-        Ok(match stored.inspect_err(|error| sending.failed(error))? {
-            Some(Original { first_id, events }) => first_id.and_following(events),
-            None => {
-                self.node.telemetry.published(name, ids.len());
-                ids
-            }
-        })
+        Ok(Box::pin(async move {
+            #[cfg(feature = "testing")]
+            let stored = self.node.rigged_storing(stored);
+            let stored = stored.instrument(sending.0.clone()).await;
+            Ok(match stored.inspect_err(|error| sending.failed(error))? {
+                Some(Original { first_id, events }) => first_id.and_following(events),
+                None => {
+                    self.node.telemetry.published(name, ids.len());
+                    ids
+                }
+            })
+        }))
     }
 
-    async fn append(&self, publication: Publication) -> Result<Option<Original>> {
+    fn append(&self, publication: Publication) -> BoxFuture<'_, Result<Option<Original>>> {
         #[cfg(sql)]
-        let publication = match self.open_transaction() {
-            Some(pending) => match Box::pin(pending.hold(self.sql()?, publication)).await? {
-                Ok(original) => return Ok(original),
-                Err(too_late) => too_late,
-            },
-            None => publication,
-        };
-        let appended = self.node.store.append(publication).await;
-        #[cfg(sql)]
-        let appended = appended.inspect_err(|error| self.node.note_failed_publish(error));
-        appended
+        if self.node.traits.durable {
+            return Box::pin(self.append_to_sql(publication));
+        }
+        self.node.store.append(publication)
     }
 
     pub async fn cancel(&self, id: &EventId) -> Result<bool> {
@@ -166,6 +168,17 @@ impl Publisher {
                     .to_owned(),
             )
         })
+    }
+
+    async fn append_to_sql(&self, mut publication: Publication) -> Result<Option<Original>> {
+        if let Some(pending) = self.open_transaction() {
+            publication = match pending.hold(self.sql()?, publication).await? {
+                Ok(original) => return Ok(original),
+                Err(too_late) => too_late,
+            };
+        }
+        let appended = self.node.store.append(publication).await;
+        appended.inspect_err(|error| self.node.note_failed_publish(error))
     }
 
     async fn append_in(
@@ -220,13 +233,14 @@ impl Request<'_> {
             limits.check_field(name, "idempotency key", &key)?;
             Ok(Claim::new(name, lineage.tenant.as_deref(), &key, idempotency_window))
         });
-        let record = |(Draft { key, payload }, id): (Draft, EventId)| {
+        let drafts = drafts?;
+        let mut records = Vec::with_capacity(drafts.len());
+        for (Draft { key, payload }, id) in drafts.into_iter().zip(EventId::sequence()) {
             let (name, lineage) = (name.into(), lineage.clone());
             let envelope = Envelope { id, name, key, occurred_at, lineage };
-            limits.check_envelope(&envelope).map(|()| Record::unplaced(envelope, payload, now))
-        };
-        let records =
-            drafts?.into_iter().zip(EventId::sequence()).map(record).collect::<Result<_>>()?;
+            limits.check_envelope(&envelope)?;
+            records.push(Record::unplaced(envelope, payload, now));
+        }
         Ok(Publication { records, due, claim: claim.transpose()? })
     }
 }

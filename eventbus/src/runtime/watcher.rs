@@ -21,6 +21,9 @@ const EAGER_POLL: Duration = Duration::from_millis(1);
 /// [`LONGEST_GATHERING`]. So a busy node relays in batches, and a quiet one at once.
 const GATHERING_PER_EVENT: Duration = Duration::from_micros(500);
 const LONGEST_GATHERING: Duration = Duration::from_millis(20);
+/// In memory, only a poll that found this many gathers. Woken by a timer, consumers get a thread
+/// of their own; woken by the publisher, they would take turns on its thread.
+const FLOOD: u32 = 64;
 /// Every change raises the revision, so this only guards against edits by hand.
 const SURVEY_EVERY: Duration = Duration::from_secs(60);
 
@@ -132,6 +135,7 @@ pub(super) async fn watch(node: Arc<Node>) {
 async fn rest(node: &Node, pulse: &Pulse, found: Position, idle_wait: Duration) -> Duration {
     let longest = pulse.next_delayed.unwrap_or(Duration::MAX).min(node.traits.idle_poll);
     let (gathering, wait) = match u32::try_from(found).unwrap_or(0) {
+        FLOOD.. if !node.traits.durable => (EAGER_POLL, longest),
         _ if !node.traits.durable => (Duration::ZERO, longest),
         0 => (Duration::ZERO, idle_wait),
         1 => (Duration::ZERO, EAGER_POLL),

@@ -5,9 +5,7 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use std::time::{Duration, SystemTime};
 
-use futures_util::future::BoxFuture;
-
-use crate::runtime::publishing::{Publisher, Request};
+use crate::runtime::publishing::{Publisher, Request, Storing};
 use crate::vocabulary::envelope::{Envelope, EventId};
 use crate::vocabulary::error::Result;
 use crate::vocabulary::record::Due;
@@ -18,7 +16,7 @@ pub struct Publish<'a, Ids> {
     publisher: &'a Publisher,
     /// Until the first poll.
     request: Option<Request<'a>>,
-    running: Option<BoxFuture<'a, Result<Vec<EventId>>>>,
+    running: Option<Storing<'a>>,
     ids: fn(Vec<EventId>) -> Ids,
 }
 
@@ -88,7 +86,7 @@ impl<Ids> Future for Publish<'_, Ids> {
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<Ids>> {
         if let Some(request) = self.request.take() {
-            self.running = Some(Box::pin(self.publisher.publish(request)));
+            self.running = Some(self.publisher.publish(request)?);
         }
         let Some(running) = &mut self.running else { return Poll::Pending };
         Poll::Ready(ready!(running.as_mut().poll(context)).map(self.ids))

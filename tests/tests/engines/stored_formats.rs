@@ -125,7 +125,15 @@ async fn keep(rig: &Rig) {
         Database::Postgres(_) => {
             let mut dump = postgres_program("pg_dump");
             dump.args(["--no-owner", "--no-privileges", "--dbname", &rig.site.url]);
-            output_of(dump.arg("--file").arg(path)).await;
+            let dump = output_of(&mut dump).await;
+            // An older psql does not know these two commands.
+            let is_guard =
+                |line: &&str| line.starts_with("\\restrict ") || line.starts_with("\\unrestrict ");
+            std::fs::write(
+                path,
+                dump.split_inclusive('\n').filter(|it| !is_guard(it)).collect::<String>(),
+            )
+            .unwrap();
         }
     }
 }

@@ -15,6 +15,8 @@ use crate::vocabulary::error::{Error, Result};
 use crate::vocabulary::record::{Due, Original, Position, Publication, Record};
 use crate::vocabulary::time::LONGEST_WAIT;
 
+const MOST_LITTER: usize = 8192;
+
 /// When a delayed event is due, then its turn among those due at once.
 type Schedule = (Instant, u64);
 
@@ -28,6 +30,9 @@ pub(super) struct MemoryLog {
     delayed_by_id: HashMap<EventId, Schedule>,
     delayed_ever: u64,
     keys: HashMap<String, (Original, Instant)>,
+    /// Events that have left the log, for publishers to drop. Freed on another thread in bulk, they
+    /// would keep a busy publisher waiting for the allocator's lock.
+    litter: VecDeque<Arc<Record>>,
 }
 
 impl MemoryLog {
@@ -91,7 +96,13 @@ impl MemoryStore {
             Position::try_from(self.tenancy.limits.memory_history).unwrap_or(Position::MAX);
         let mut state = self.state.lock();
         let through = state.handled_through().saturating_sub(history).max(0);
-        let pruned = state.log.prune(through);
+        let mut pruned = state.log.prune(through);
+        // Only a backlog shows that there is a busy publisher.
+        if state.log.head() == state.handled_through() {
+            pruned.extend(state.log.litter.drain(..));
+        } else if state.log.litter.len() < MOST_LITTER {
+            state.log.litter.extend(pruned.drain(..));
+        }
         drop(state);
         drop(pruned);
     }
@@ -129,8 +140,9 @@ impl Log for MemoryStore {
             Some(due) => state.log.delay(records, due, self.tenancy.clock.instant()),
             None => records.into_iter().for_each(|record| state.log.push(record)),
         }
-        let unread = state.consumers.is_empty();
+        let (unread, litter) = (state.consumers.is_empty(), state.log.litter.pop_front());
         drop(state);
+        drop(litter);
         if unread {
             self.trim();
         }
