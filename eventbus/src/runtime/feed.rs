@@ -12,6 +12,8 @@ use crate::vocabulary::error::{Error, Result};
 use crate::vocabulary::record::{Position, Record};
 
 const PAGE_EVENTS: Position = 2048;
+/// With two, the store reads one page while the node decodes the other.
+const PAGES_AHEAD: usize = 2;
 /// A consumer that falls further behind the others than this reads for itself.
 const KEPT_BYTES: usize = 12 << 20;
 const KEPT_PAGES: usize = 64;
@@ -27,9 +29,13 @@ struct Slot {
 }
 
 impl Slot {
+    /// The last position that it has, or is expected to have.
+    fn end(&self) -> Position {
+        self.page.get().and_then(|(page, _)| page.last()).map_or(self.through, |it| it.position)
+    }
+
     fn has_next(&self, after: Position) -> bool {
-        let last = self.page.get().and_then(|(page, _)| page.last()).map(|it| it.position);
-        (self.after..last.unwrap_or(self.through)).contains(&after)
+        (self.after..self.end()).contains(&after)
     }
 }
 
@@ -92,14 +98,23 @@ impl Node {
             if !slot.has_next(after) {
                 continue;
             }
-            if let Some(last) = page.last().filter(|last| last.position < head)
-                && let (next, true) = self.feed.slot(last.position, head)
-            {
+            self.read_ahead(page.last().map_or(head, |last| last.position), head);
+            return Ok(page);
+        }
+    }
+
+    fn read_ahead(self: &Arc<Self>, mut after: Position, head: Position) {
+        for _ in 0..PAGES_AHEAD {
+            if after >= head {
+                return;
+            }
+            let (slot, is_new) = self.feed.slot(after, head);
+            after = slot.end();
+            if is_new {
                 let node = self.clone();
                 // Whoever needs the page reads it again if this fails, and reports the error.
-                self.shutdown.chores.spawn(async move { drop(node.fill(&next).await) });
+                self.shutdown.chores.spawn(async move { drop(node.fill(&slot).await) });
             }
-            return Ok(page);
         }
     }
 

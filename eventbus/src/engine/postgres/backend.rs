@@ -1,5 +1,6 @@
 //! What PostgreSQL does in its own way.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -9,15 +10,14 @@ use sqlx::postgres::PgPoolOptions;
 use super::relay::Relay;
 use super::waking::Waking;
 use super::{CREATE_SCHEMA, Postgres};
-use crate::engine::sql::codec::{self, ReadRecord};
+use crate::engine::sql::codec;
 use crate::engine::sql::connection::{Connection, only_row};
 use crate::engine::sql::log::Outgoing;
 use crate::engine::sql::session::Session;
-use crate::engine::sql::statement::Query;
 use crate::engine::sql::{Backend, SqlStore, query};
 use crate::engine::store::{Pulse, Store, Tenancy, Traits};
 use crate::vocabulary::error::{Error, Result};
-use crate::vocabulary::record::Original;
+use crate::vocabulary::record::{Original, Position, Record};
 
 pub(super) const MIGRATIONS: &[&str] = &[concat!(
     include_str!("migrations/1_tables.sql"),
@@ -130,8 +130,15 @@ impl Backend for PostgresBackend {
         self.relay.pass(store).await
     }
 
-    fn read_log(&self) -> (Query<'static>, ReadRecord) {
-        (query!("statements/read_log"), codec::record)
+    async fn read(
+        &self,
+        store: &SqlStore,
+        after: Position,
+        through: Position,
+    ) -> Result<Vec<Arc<Record>>> {
+        let query = query!("statements/read_log").bind(after).bind(through);
+        let decode = |mut row| codec::record(&mut row).map(|it| (it.clone(), it.weight()));
+        Ok(store.quick_reader().await?.finish_with_events(query, decode).await?.0)
     }
 
     async fn announce(&self, session: &mut Session<'_>) -> Result<()> {

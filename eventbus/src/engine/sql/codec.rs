@@ -47,52 +47,9 @@ pub(crate) fn event_values(record: &Record) -> [Value<'_>; EVENT_COLUMNS.len()] 
     ]
 }
 
-pub(crate) type ReadRecord = fn(&mut Row) -> Result<Arc<Record>>;
-
 /// Reads `position, published_at, {event}`.
 pub(crate) fn record(row: &mut Row) -> Result<Arc<Record>> {
     record_from(None, row)
-}
-
-/// Reads the same, with all but the payload packed into one JSON array.
-#[cfg(feature = "sqlite")]
-pub(crate) fn packed_record(row: &mut Row) -> Result<Arc<Record>> {
-    use crate::vocabulary::time::from_micros;
-    type Text = Option<Box<str>>;
-    #[derive(serde::Deserialize)]
-    struct Heading<'a> {
-        position: i64,
-        published_at: i64,
-        #[serde(borrow)]
-        id: std::borrow::Cow<'a, str>,
-        name: &'a str,
-        key: Text,
-        occurred_at: i64,
-        tenant: Text,
-        correlation_id: Text,
-        causation_id: Text,
-        traceparent: Text,
-        tracestate: Text,
-        depth: u32,
-    }
-    let it: Heading<'_> = serde_json::from_str(row.text()?).map_err(corrupt)?;
-    let trace = it.traceparent.map(|parent| TraceContext { parent, state: it.tracestate });
-    let envelope = Envelope {
-        id: (*it.id).into(),
-        name: it.name.into(),
-        key: it.key.map(Into::into),
-        occurred_at: from_micros(it.occurred_at),
-        lineage: Lineage {
-            tenant: it.tenant.map(Into::into),
-            correlation_id: it.correlation_id.map(Into::into),
-            causation_id: it.causation_id.map(Into::into),
-            trace: trace.map(Arc::new),
-            depth: it.depth,
-        },
-    };
-    let (position, published_at) = (it.position, from_micros(it.published_at));
-    let payload = Payload::json(row.text()?.to_owned());
-    Ok(Arc::new(Record { position, published_at, envelope, payload, origin: None }))
 }
 
 /// Reads `source, flaw, position, published_at, {event}`.

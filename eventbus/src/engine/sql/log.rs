@@ -151,10 +151,7 @@ impl Log for SqlStore {
     }
 
     async fn read(&self, after: Position, through: Position) -> Result<Vec<Arc<Record>>> {
-        let (query, record) = self.backend.read_log();
-        let query = query.bind(after).bind(through);
-        let decode = |mut row| record(&mut row).map(|it| (it.clone(), it.weight()));
-        Ok(self.quick_reader().await?.finish_with_events(query, decode).await?.0)
+        self.backend.read(self, after, through).await
     }
 
     async fn deepest(&self, after: Position) -> Result<u32> {

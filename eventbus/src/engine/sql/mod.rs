@@ -39,6 +39,8 @@ pub(crate) mod session;
 pub(crate) mod statement;
 pub(crate) mod waiting;
 
+use std::sync::Arc;
+
 use async_trait::async_trait;
 use tokio::sync::Notify;
 
@@ -49,7 +51,7 @@ pub(crate) use self::pools::Pools;
 use self::session::Session;
 use super::store::{Pulse, Store, Tenancy, Traits};
 use crate::vocabulary::error::Result;
-use crate::vocabulary::record::Original;
+use crate::vocabulary::record::{Original, Position, Record};
 
 /// What each database does in its own way.
 #[async_trait]
@@ -78,8 +80,13 @@ pub(crate) trait Backend: Send + Sync {
 
     async fn poll(&self, store: &SqlStore) -> Result<Pulse>;
 
-    /// What reads the log from `$1`, exclusive, through `$2`, and what decodes its rows.
-    fn read_log(&self) -> (statement::Query<'static>, codec::ReadRecord);
+    /// See [`Log::read`](super::store::Log::read).
+    async fn read(
+        &self,
+        store: &SqlStore,
+        after: Position,
+        through: Position,
+    ) -> Result<Vec<Arc<Record>>>;
 
     /// Wakes the other nodes once the session commits.
     async fn announce(&self, session: &mut Session<'_>) -> Result<()>;

@@ -1,18 +1,17 @@
 //! What SQLite does in its own way.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 
-use crate::engine::sql::codec::{self, ReadRecord};
 use crate::engine::sql::connection::{Connection, only_row};
 use crate::engine::sql::log::{Outgoing, find_key};
 use crate::engine::sql::session::{LOCK_PATIENCE, Session};
-use crate::engine::sql::statement::Query;
 use crate::engine::sql::{Backend, SqlStore, query};
 use crate::engine::store::{Pulse, Traits};
 use crate::vocabulary::error::{Error, Result};
-use crate::vocabulary::record::Original;
+use crate::vocabulary::record::{Original, Position, Record};
 
 pub(super) const MIGRATIONS: &[&str] = &[include_str!("migrations/1.sql")];
 
@@ -100,8 +99,13 @@ impl Backend for SqliteBackend {
         Ok(Pulse { behind, ..read_pulse(store).await? })
     }
 
-    fn read_log(&self) -> (Query<'static>, ReadRecord) {
-        (query!("statements/read_log"), codec::packed_record)
+    async fn read(
+        &self,
+        store: &SqlStore,
+        after: Position,
+        through: Position,
+    ) -> Result<Vec<Arc<Record>>> {
+        super::pages::read(store, after, through).await
     }
 
     async fn announce(&self, _: &mut Session<'_>) -> Result<()> {

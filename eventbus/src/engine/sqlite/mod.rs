@@ -1,6 +1,7 @@
 //! The embedded engine. SQLite has one writer, so publishers append straight to the log.
 
 mod backend;
+mod pages;
 pub(crate) mod values;
 
 use std::time::Duration;

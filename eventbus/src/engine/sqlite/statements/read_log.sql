@@ -1,6 +1,8 @@
--- sqlx copies each column under SQLite's global lock, which costs more than packing them does.
-select json_array(position, published_at, id, name, key, occurred_at, tenant, correlation_id,
-    causation_id, traceparent, tracestate, depth), payload
-from eventbus.log
-where position > $1 and position <= $2
-order by position
+-- It has no row if there are several events, and their payloads come to more than `$3` bytes.
+select (
+    select json_group_array(json_array(position, published_at, {event}))
+    from eventbus.log where position > $1 and position <= $2
+)
+where $2 - $1 <= 1 or $3 >= (
+    select total(octet_length(payload)) from eventbus.log where position > $1 and position <= $2
+)
