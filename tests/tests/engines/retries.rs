@@ -101,8 +101,12 @@ async fn a_panic_anywhere_in_users_code_is_a_failed_attempt_and_takes_no_worker(
     assert_eq!(spy.calls(), [3]);
     let letters = broker.find_exhausted(10).await.unwrap();
     let found: Vec<_> = letters.iter().map(|it| (it.attempts, it.last_error.clone())).collect();
-    let places = ["in the filter", "before the future", "in the future"];
-    assert_eq!(found, places.map(|place| (2, format!("the handler panicked: {place}"))));
+    let errors = [
+        "the filter panicked: in the filter",
+        "the handler panicked: before the future",
+        "the handler panicked: in the future",
+    ];
+    assert_eq!(found, errors.map(|error| (2, error.to_owned())));
 }
 
 #[apply(any_engine)]

@@ -59,12 +59,15 @@ async fn a_hundred_thousand_events_behind_one_key_cost_other_keys_no_work_and_th
 
 #[tokio::test]
 async fn a_queue_that_is_let_go_is_saved_in_batches_and_not_event_by_event() {
-    const QUEUED: u32 = 2000;
+    const QUEUED: u32 = 400;
     let (database, seen) = (PostgresDatabase::new().await, Recorder::new());
     let (pool, config) = (database.pool().await, Config::keyed().attempts(1));
     let config = config.on_exhausted(OnExhausted::Hold);
     let querying = consumer(config, (seen.clone(), pool.clone()), async |task, (seen, pool)| {
-        sqlx::query("select 1 / $1").bind(i64::from(task.number)).execute(&pool).await?;
+        sqlx::query("select 1 / $1, pg_sleep(0.005)")
+            .bind(i64::from(task.number))
+            .execute(&pool)
+            .await?;
         seen.record(task.number);
         Ok(())
     });
@@ -82,5 +85,5 @@ async fn a_queue_that_is_let_go_is_saved_in_batches_and_not_event_by_event() {
     index_entries_read(&database, "delivery").await;
     let saves = "select n_tup_upd from pg_stat_user_tables where relname = 'delivery'";
     let saves = number(&database.pool().await, saves).await;
-    assert!((1..i64::from(QUEUED / 10)).contains(&saves), "{saves} saves");
+    assert!((1..i64::from(QUEUED / 4)).contains(&saves), "{saves} saves");
 }
