@@ -126,7 +126,9 @@ impl Node {
             self.feed.0.lock().events_that_fit = (fit < PAGE_EVENTS).then_some(fit);
             Ok((page, weight))
         };
-        slot.page.get_or_try_init(read).await.map(|(page, _)| page.clone())
+        let page = slot.page.get_or_try_init(read).await.map(|(page, _)| page.clone());
+        // Its first events may have been pruned, which must not fail readers of its later ones.
+        page.inspect_err(|_| self.feed.0.lock().slots.retain(|kept| !std::ptr::eq(&**kept, slot)))
     }
 
     async fn read_page(&self, after: Position, through: Position) -> Result<Page> {

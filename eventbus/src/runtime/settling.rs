@@ -35,9 +35,12 @@ impl Goal {
         }
     }
 
-    /// Forgets the partitions that have been made anew.
-    fn review(&mut self, survey: &[ConsumerState]) {
-        let Self::Partitions(partitions) = self else { return };
+    /// Forgets an end of the log that a failover has lost, and partitions that were made anew.
+    fn review(&mut self, head: Position, survey: &[ConsumerState]) {
+        let partitions = match self {
+            Self::Log(through) => return *through = head.min(*through),
+            Self::Partitions(partitions) => partitions,
+        };
         for lane in survey.iter().flat_map(|consumer| &consumer.lanes) {
             let base = lane.partition.as_ref().map(|it| it.base);
             if partitions.get(&lane.lease.lane).is_some_and(|it| Some(it.base) != base) {
@@ -109,7 +112,7 @@ impl Node {
             }
             if worth_asking {
                 let survey = patiently(|| self.store.survey()).await;
-                goal.review(&survey);
+                goal.review(*self.watch.head.borrow(), &survey);
                 for consumer in std::mem::take(&mut waiting) {
                     if !patiently(|| self.has_settled(&consumer, &survey, &goal)).await {
                         waiting.push(consumer);

@@ -2,6 +2,7 @@
 
 mod backups;
 mod blocked_key;
+mod failovers;
 mod fixture;
 mod leases;
 mod outages;

@@ -6,8 +6,8 @@ use eventbus::{Broker, Config, Postgres};
 use eventbus_tests::support::{
     Gate, Logs, PATIENCE, PostgresDatabase, Recorder, Server, eventually, within,
 };
+use sqlx::PgPool;
 use sqlx::postgres::PgPoolOptions;
-use sqlx::{AssertSqlSafe, PgPool};
 use tokio::time::{sleep, timeout};
 
 use crate::fixture::*;
@@ -76,50 +76,6 @@ async fn thirty_seconds_without_the_database_lose_nothing_spend_no_attempt_and_f
     let mut alarms = [logs.containing("WARN"), logs.containing("ERROR")].concat();
     alarms.retain(|line| line.contains("eventbus::") && !line.contains("attempt"));
     assert!((1..=3).contains(&alarms.len()), "{alarms:#?}");
-}
-
-/// A lane that it took sooner would go on from the node's memory of a log that may be gone.
-#[tokio::test]
-async fn after_a_restart_a_node_takes_no_lane_until_it_has_polled_and_so_repeats_only_once() {
-    let server = Server::create("postgres", &[]).await;
-    let database = PostgresDatabase::on(server.address()).await;
-    let (proxy, seen, gate) =
-        (Proxy::to(database.options()).await, Recorder::new(), Gate::closed());
-    let gated =
-        consumer(Config::fifo(), (seen.clone(), gate.clone()), async |task, (seen, gate)| {
-            seen.record(task.number);
-            gate.pass().await;
-            Ok(())
-        });
-    let engine = Postgres::new(PgPool::connect_lazy_with(proxy.options()));
-    let broker = start(builder().lease(ENDLESS).subscribe(gated), engine).await;
-    broker.publish(task(1)).await.unwrap();
-    seen.wait_for(1).await;
-    proxy.go_down(Breakage::Cut);
-    server.stop().await;
-    server.start().await;
-
-    // The first lock holds up polls. The second holds up claims, and so shows one.
-    let pool = database.pool().await;
-    let locking =
-        async |lock: &str| pool.begin_with(AssertSqlSafe(format!("begin; {lock}"))).await.unwrap();
-    let polls =
-        locking("select pg_advisory_xact_lock(pg_typeof(null::eventbus.outbox)::oid::int, 1)")
-            .await;
-    let claims = locking("lock eventbus.watermark").await;
-    let token = number(&pool, "select token from eventbus.lane").await;
-    proxy.come_up();
-    gate.open();
-    let claiming = "select count(*) > 0 from pg_locks
-        where relation = 'eventbus.watermark'::regclass and not granted";
-    until(&pool, claiming).await;
-    claims.rollback().await.unwrap();
-    locking("lock eventbus.watermark").await.rollback().await.unwrap();
-    assert_eq!(number(&pool, "select token from eventbus.lane").await, token);
-
-    polls.rollback().await.unwrap();
-    settle(&broker).await;
-    assert_eq!(seen.all(), [1, 1]);
 }
 
 async fn polling_carries_on_and_listening_comes_back(breakage: Breakage) {

@@ -27,8 +27,8 @@ impl Deliveries for SqlStore {
             [it.lease.lane.into(), it.lease.token.into(), it.to.into(), it.release.into()]
         });
         let columns = ["lane", "held_token", "new_cursor", "released"];
-        let moved =
-            session.fetch(query!("statements/move_cursors").given(&columns, cursors)).await?;
+        let moving = query!("statements/move_cursors").bind(&*self.tenancy.node);
+        let moved = session.fetch(moving.given(&columns, cursors)).await?;
         let held = moved.into_iter().map(|mut row| row.int()).collect::<Result<Vec<_>>>()?;
 
         let written = progress.only(|lane| held.contains(&lane));

@@ -197,7 +197,8 @@ impl HandlerTransaction<'_> {
 
     /// Commits if all the leases are still good, and says whether they were.
     pub async fn commit(mut self, leases: &[Lease]) -> Result<bool> {
-        if self.run(given_leases(query!("statements/fence"), leases)).await?.len() < leases.len() {
+        let fence = query!("statements/fence").bind(&*self.store.tenancy.node);
+        if self.run(given_leases(fence, leases)).await?.len() < leases.len() {
             return self.rollback().await.map(|()| false);
         }
         // While a handler has SQLite's write lock, nothing else can renew the node's lease.

@@ -123,8 +123,8 @@ create table eventbus.lane (
     suspect_through bigint not null default 0,
     holder text,
     token bigint not null default 0,
-    -- A lease is void on a server that has started since: it may be a replica that was behind.
-    claimed_under timestamptz,
+    -- The lease is void on any other incarnation, whose log may be shorter.
+    claimed_under text,
     -- Makes a change of token conflict with the key-share lock of a handler's transaction.
     unique (id, token)
 ) with (fillfactor = 50);

@@ -2,6 +2,6 @@
 -- and lets cursor saves through.
 select held.id
 from eventbus.lane as held join {given} on held.id = given.lane and held.token = given.held_token
-where held.claimed_under = pg_postmaster_start_time()
+where held.holder = $1 and held.claimed_under = eventbus.incarnation()
 order by held.id
 for key share of held

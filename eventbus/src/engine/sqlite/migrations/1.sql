@@ -139,7 +139,7 @@ create table eventbus_lane (
     suspect_through integer not null default 0,
     holder text,
     token integer not null default 0,
-    claimed_under integer
+    claimed_under text
 );
 
 -- Events at or below a cursor that are not finished: retrying, queued behind one, or dead.
