@@ -41,7 +41,7 @@ pub enum Error {
         /// The most that is allowed.
         limit: usize,
         /// The way out.
-        fix: &'static str,
+        fix: String,
     },
 
     /// The store has no consumer with this ID.
@@ -56,7 +56,7 @@ pub enum Error {
     #[error("{0}")]
     StoredFormat(String),
 
-    /// The store failed or could not be reached. On a SQL engine the source is a `sqlx::Error`.
+    /// The store failed or could not be reached. If sqlx reported it, the source is a `sqlx::Error`.
     #[error("the event store failed: {0}")]
     Storage(#[source] BoxError),
 

@@ -100,10 +100,10 @@ impl Limits {
     }
 }
 
-fn within(size: usize, limit: usize, what: impl Fn() -> String, fix: &'static str) -> Result<()> {
+fn within(size: usize, limit: usize, what: impl Fn() -> String, fix: &str) -> Result<()> {
     if size <= limit {
         Ok(())
     } else {
-        Err(Error::LimitExceeded { what: what(), size, limit, fix })
+        Err(Error::LimitExceeded { what: what(), size, limit, fix: fix.to_owned() })
     }
 }
