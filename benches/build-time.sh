@@ -8,6 +8,7 @@ crate=$(mktemp -d)
 trap 'rm -rf "$crate"' EXIT
 cd "$crate"
 mkdir src
+touch src/main.rs
 unset CARGO_TARGET_DIR
 
 # manifest DATABASE [with]: a service's usual dependencies, with or without eventbus.
