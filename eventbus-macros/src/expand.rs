@@ -176,7 +176,7 @@ fn adapter(Consumer { signature, event, passing, parameters, .. }: &Consumer<'_>
     let call = local("__call", function.span());
     let event = match passing {
         Passing::Reference => quote!(&*(__EVENTBUS_TAKES.one)(&#call)?),
-        Passing::Slice => quote!(&*(__EVENTBUS_TAKES.many)(&#call)?),
+        Passing::Slice => quote!(&*__EVENTBUS_TAKES.many(&#call)?),
         Passing::Value => {
             quote!(::eventbus::__private::owned::<#event>((__EVENTBUS_TAKES.one)(&#call)?))
         }

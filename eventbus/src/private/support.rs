@@ -146,9 +146,16 @@ pub struct Takes<M> {
     pub has_key: bool,
     pub is_raw: bool,
     pub one: fn(&Call<'_>) -> Result<Arc<M>, Failure>,
-    pub many: fn(&Call<'_>) -> Result<Vec<M>, Failure>,
+    restore: fn(&Record) -> Result<M, DecodeError>,
     pub filter: fn(Config, Keep<M>) -> Config,
     pub register: fn(&'static str, Config, &[Need], Adapter) -> Registration,
+}
+
+impl<M> Takes<M> {
+    /// A method, so that it is compiled only for consumers that take batches.
+    pub fn many(&self, call: &Call<'_>) -> Result<Vec<M>, Failure> {
+        call.events(self.restore)
+    }
 }
 
 #[diagnostic::on_unimplemented(
@@ -166,7 +173,7 @@ pub const fn takes<M: FirstParameter>() -> Takes<M> {
         has_key: M::ALWAYS_HAS_KEY,
         is_raw: M::IS_RAW,
         one: |call| call.event(),
-        many: |call| call.events(),
+        restore: M::__restore,
         filter: Config::filter,
         register: registration::<M>,
     }

@@ -9,9 +9,11 @@ use super::publishing::Publisher;
 #[cfg(sql)]
 use crate::engine::sql::connection::Connection;
 use crate::vocabulary::envelope::Lineage;
+use crate::vocabulary::error::DecodeError;
 use crate::vocabulary::failure::Failure;
 use crate::vocabulary::message::Message;
 use crate::vocabulary::metadata::Metadata;
+use crate::vocabulary::record::Record;
 
 /// One call of a handler.
 pub struct Call<'a> {
@@ -42,8 +44,11 @@ impl<'a> Call<'a> {
     }
 
     /// The events of a batch.
-    pub fn events<M: Message>(&self) -> Result<Vec<M>, Failure> {
-        let restore = |delivery: &Metadata| M::__restore(&delivery.record);
+    pub(crate) fn events<M>(
+        &self,
+        restore: fn(&Record) -> Result<M, DecodeError>,
+    ) -> Result<Vec<M>, Failure> {
+        let restore = |delivery: &Metadata| restore(&delivery.record);
         self.deliveries.iter().map(restore).collect::<Result<_, _>>().map_err(Failure::permanent)
     }
 

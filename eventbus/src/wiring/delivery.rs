@@ -56,7 +56,7 @@ pub struct Batch<E> {
 
 impl<E: Message> Batch<E> {
     pub(super) fn new(call: &Call<'_>) -> Result<Self, Failure> {
-        let (events, metadata) = (call.events()?, call.deliveries.to_vec());
+        let (events, metadata) = (call.events(E::__restore)?, call.deliveries.to_vec());
         Ok(Self { events, metadata, broker: Broker(call.publisher()) })
     }
 

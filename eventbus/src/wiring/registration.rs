@@ -118,18 +118,21 @@ impl Registration {
         needs: &[Need],
         handler: impl for<'a> Fn(Call<'a>) -> Answer<'a> + Send + Sync + 'static,
     ) -> Self {
-        let other_filter = config.filter.iter().filter(|filter| filter.takes != TypeId::of::<M>());
-        let mistakes = other_filter
-            .map(|it| {
-                format!(
-                    "it takes `{}`, but its `filter` takes `{}`",
-                    type_name::<M>(),
-                    it.type_name
-                )
-            })
-            .collect();
         let (probes, needs, handler) = (M::__probes(), needs.to_vec(), boxed(handler));
-        Self { definition: Definition { id, config, probes, needs, handler }, mistakes }
+        Self::taking(
+            TypeId::of::<M>(),
+            type_name::<M>(),
+            Definition { id, config, probes, needs, handler },
+        )
+    }
+
+    /// It is not generic, so that it is not compiled again for each event type.
+    fn taking(type_id: TypeId, type_name: &str, definition: Definition) -> Self {
+        let other_filter = definition.config.filter.iter().filter(|filter| filter.takes != type_id);
+        let mistakes = other_filter
+            .map(|it| format!("it takes `{type_name}`, but its `filter` takes `{}`", it.type_name))
+            .collect();
+        Self { definition, mistakes }
     }
 
     fn expect_batches(mut self, expected: bool) -> Self {
