@@ -13,6 +13,8 @@ use crate::vocabulary::error::{Error, Result};
 /// Transactions that notify commit one at a time across the whole server, so a process notifies
 /// at most this often. A node that was woken so recently is still polling eagerly.
 const NOTIFY_EVERY: Duration = Duration::from_millis(5);
+/// Publications that follow each other more closely than that keep nodes polling by themselves.
+const NOTIFY_IN_A_STREAM_EVERY: Duration = Duration::from_millis(50);
 
 /// A quiet connection is asked for a sign of life this often.
 const CHECK_EVERY: Duration = Duration::from_secs(15);
@@ -20,23 +22,29 @@ const CHECK_EVERY: Duration = Duration::from_secs(15);
 pub(super) struct Waking {
     channel: String,
     settings: PgPoolOptions,
-    last_notified: Mutex<Option<Instant>>,
+    last: Mutex<Option<Last>>,
+}
+
+#[derive(Clone, Copy)]
+struct Last {
+    published: Instant,
+    notified: Instant,
 }
 
 impl Waking {
     pub fn new(channel: String, settings: PgPoolOptions) -> Self {
-        Self { channel, settings, last_notified: Mutex::new(None) }
+        Self { channel, settings, last: Mutex::new(None) }
     }
 
     /// Whether this publication should notify.
     pub fn is_due(&self) -> bool {
         let now = Instant::now();
-        let mut last = self.last_notified.lock();
-        let due = last.is_none_or(|last| now - last >= NOTIFY_EVERY);
-        if due {
-            *last = Some(now);
-        }
-        due
+        let mut last = self.last.lock();
+        let recent = last.filter(|last| {
+            now - last.published < NOTIFY_EVERY && now - last.notified < NOTIFY_IN_A_STREAM_EVERY
+        });
+        *last = Some(Last { published: now, notified: recent.map_or(now, |it| it.notified) });
+        recent.is_none()
     }
 
     pub async fn listen(&self, application: &PgPool, wake: &Notify) -> Result<()> {

@@ -12,6 +12,7 @@
 //! | `lane - 0` | keeps off the primary key, which would read a lane's whole queue | the same |
 //! | a line that starts with `for ` | locks rows | nothing: one writer needs no row locks |
 //! | `{given}` | the query's own rows, as a table | the same |
+//! | `order by ordinal` | nothing if one row is given, which spares the plan a step | the same |
 //! | `{event}` | the columns of an envelope and its payload | the same |
 //! | `{heading}` | those, with an empty payload | the same |
 
@@ -95,17 +96,23 @@ impl Dialect {
         if let Some(now) = self.clock.stopped_at()
             && let Some(template) = crate::engine::sqlite::values::at_time(query.template, now)
         {
-            let text = self.script(&template.replace("{given}", &self.given(query)));
+            let text = self.render(&template, query);
             return AssertSqlSafe(text).into_sql_str();
         }
         let key = (query.template.as_ptr().addr(), query.is_given_many());
         if let Some(statement) = self.rendered.read().get(&key) {
             return statement.clone();
         }
-        let text = self.script(&query.template.replace("{given}", &self.given(query)));
+        let text = self.render(query.template, query);
         let statement = AssertSqlSafe(std::sync::Arc::<str>::from(text)).into_sql_str();
         self.rendered.write().insert(key, statement.clone());
         statement
+    }
+
+    fn render(&self, template: &str, query: &Query<'_>) -> String {
+        let order = if query.is_given_many() { "order by ordinal" } else { "" };
+        let template = template.replace("order by ordinal", order);
+        self.script(&template.replace("{given}", &self.given(query)))
     }
 
     fn given(&self, query: &Query<'_>) -> String {
