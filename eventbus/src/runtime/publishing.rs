@@ -29,7 +29,7 @@ pub(crate) struct Publisher {
     pub pending: Option<Arc<Pending>>,
 }
 
-pub(crate) type Storing<'a> = BoxFuture<'a, Result<Vec<EventId>>>;
+pub(crate) type Publishing<'a> = BoxFuture<'a, Result<Vec<EventId>>>;
 
 /// An event without its envelope.
 pub(crate) struct Draft {
@@ -95,7 +95,7 @@ impl Publisher {
 
     /// Checks the request, and returns the work of storing it. That yields the IDs of the events,
     /// or of those that first had their idempotency key.
-    pub fn publish<'a>(&'a self, mut request: Request<'a>) -> Result<Storing<'a>> {
+    pub fn publish<'a>(&'a self, mut request: Request<'a>) -> Result<Publishing<'a>> {
         let depth = self.node.handler_depth().unwrap_or(0).max(self.lineage.depth);
         self.node.check_open()?;
         // Memory drops its queues when it stops, so it takes no more than handlers need to finish.

@@ -78,13 +78,10 @@ impl Node {
         }
     }
 
-    pub(super) async fn rigged_storing(
-        &self,
-        storing: impl Future<Output = Result<Option<Original>>> + Send,
-    ) -> Result<Option<Original>> {
+    pub(super) fn rigged_storing<'a>(&'a self, storing: Storing<'a>) -> Storing<'a> {
         match self.rig() {
-            Some(rig) => rig.storing(Box::pin(storing)).await,
-            None => storing.await,
+            Some(rig) => rig.storing(storing),
+            None => storing,
         }
     }
 

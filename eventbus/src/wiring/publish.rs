@@ -5,7 +5,7 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use std::time::{Duration, SystemTime};
 
-use crate::runtime::publishing::{Publisher, Request, Storing};
+use crate::runtime::publishing::{Publisher, Publishing, Request};
 use crate::vocabulary::envelope::{Envelope, EventId};
 use crate::vocabulary::error::Result;
 use crate::vocabulary::record::Due;
@@ -16,7 +16,7 @@ pub struct Publish<'a, Ids> {
     publisher: &'a Publisher,
     /// Until the first poll.
     request: Option<Request<'a>>,
-    running: Option<Storing<'a>>,
+    running: Option<Publishing<'a>>,
     ids: fn(Vec<EventId>) -> Ids,
 }
 

@@ -3,7 +3,6 @@
 //! sqlx copies each column under SQLite's global lock, and wakes another thread for each row.
 //! That costs more than packing and unpacking the page does.
 
-use std::borrow::Cow;
 use std::sync::Arc;
 
 use serde::Deserialize;
@@ -11,21 +10,19 @@ use serde::Deserialize;
 use crate::engine::sql::connection::corrupt;
 use crate::engine::sql::{SqlStore, query};
 use crate::engine::store::READ_BYTES;
-use crate::vocabulary::envelope::{Envelope, Lineage, TraceContext};
+use crate::vocabulary::envelope::{Envelope, Lineage, Text, TraceContext};
 use crate::vocabulary::error::Result;
 use crate::vocabulary::record::{Payload, Position, Record};
 use crate::vocabulary::time::from_micros;
 
 /// The columns `position, published_at, {event}`, in that order.
 #[derive(Deserialize)]
-struct Packed<'a> {
+struct Packed {
     position: Position,
     published_at: i64,
-    #[serde(borrow)]
-    id: Cow<'a, str>,
-    #[serde(borrow)]
-    name: Cow<'a, str>,
-    key: Option<String>,
+    id: Text,
+    name: Text,
+    key: Option<Text>,
     occurred_at: i64,
     tenant: Option<String>,
     correlation_id: Option<String>,
@@ -36,13 +33,13 @@ struct Packed<'a> {
     payload: String,
 }
 
-impl From<Packed<'_>> for Record {
-    fn from(it: Packed<'_>) -> Self {
+impl From<Packed> for Record {
+    fn from(it: Packed) -> Self {
         let trace = it.traceparent.map(|parent| TraceContext { parent, state: it.tracestate });
         let envelope = Envelope {
-            id: (*it.id).into(),
-            name: (*it.name).into(),
-            key: it.key.as_deref().map(Into::into),
+            id: it.id.as_str().into(),
+            name: it.name,
+            key: it.key,
             occurred_at: from_micros(it.occurred_at),
             lineage: Lineage {
                 tenant: it.tenant.map(Into::into),
@@ -68,7 +65,7 @@ pub(super) async fn read(
             through = after.midpoint(through);
             continue;
         };
-        let page: Vec<Packed<'_>> = serde_json::from_str(page.text()?).map_err(corrupt)?;
+        let page: Vec<Packed> = serde_json::from_str(page.text()?).map_err(corrupt)?;
         let mut records: Vec<Arc<Record>> =
             page.into_iter().map(|it| Arc::new(it.into())).collect();
         // An aggregate promises no order.
