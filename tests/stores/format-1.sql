@@ -193,10 +193,10 @@ $$;
 
 
 --
--- Name: relay(integer, text, pg_snapshot, bigint); Type: FUNCTION; Schema: eventbus; Owner: -
+-- Name: relay(integer, text, pg_snapshot, bigint, bigint); Type: FUNCTION; Schema: eventbus; Owner: -
 --
 
-CREATE FUNCTION eventbus.relay(chunk integer, hint_incarnation text, hint_snapshot pg_snapshot, hint_turn bigint, OUT head bigint, OUT behind boolean, OUT next_delayed_micros bigint, OUT revision bigint, OUT nodes_expired boolean, OUT incarnation text, OUT snapshot text, OUT last_turn bigint) RETURNS record
+CREATE FUNCTION eventbus.relay(chunk integer, hint_incarnation text, hint_snapshot pg_snapshot, hint_turn bigint, hint_head bigint, OUT head bigint, OUT behind boolean, OUT next_delayed_micros bigint, OUT revision bigint, OUT nodes_expired boolean, OUT incarnation text, OUT snapshot text, OUT last_turn bigint, OUT news text) RETURNS record
     LANGUAGE plpgsql
     SET enable_seqscan TO 'off'
     SET enable_bitmapscan TO 'off'
@@ -207,14 +207,20 @@ declare
     chunk_bytes constant bigint := 32 * 1024 * 1024;
     -- Its row type's, since a cast to regclass cannot read the escapes in the schema's name.
     outbox_id constant oid := pg_typeof(null::"eventbus".outbox);
+    news_events constant int := 16;
+    news_bytes constant int := 8 * 1024;
     released bigint := 0;
+    wanted int := chunk;
     places tid[];
-    moved_through bigint;
+    turns bigint[];
+    bytes bigint;
+    deleted bigint;
 begin
     incarnation := "eventbus".incarnation();
     if hint_incarnation is distinct from incarnation then
         hint_snapshot := null;
         hint_turn := 0;
+        hint_head := null;
     end if;
     -- A position that a node has seen must survive a crash of the server.
     if current_setting('synchronous_commit') = 'off' then
@@ -240,10 +246,13 @@ begin
         get diagnostics released = row_count;
     end if;
 
-    -- `turn + 0` keeps the first two branches on the index of transaction IDs.
-    with waiting as (
-        select * from (
-            select ctid as place, turn, octet_length(payload) as bytes from "eventbus".outbox
+    loop
+        -- `turn + 0` keeps the first two branches on the index of transaction IDs.
+        select array_agg(place), array_agg(turn order by turn), coalesce(sum(size), 0),
+            count(*) = wanted, pg_current_snapshot()::text
+        into places, turns, bytes, behind, snapshot
+        from (
+            select ctid as place, turn, octet_length(payload) as size from "eventbus".outbox
             where xid >= pg_snapshot_xmax(hint_snapshot)
                 and xid < pg_snapshot_xmax(pg_current_snapshot()) and turn + 0 <= hint_turn
             union all
@@ -251,49 +260,51 @@ begin
             where xid = any (array(select pg_snapshot_xip(hint_snapshot))) and turn + 0 <= hint_turn
             union all
             (select ctid, turn, octet_length(payload) from "eventbus".outbox
-             where turn > hint_turn order by turn limit chunk)
-        ) as candidates
-        order by turn limit chunk
-    ), sized as (
-        select place, turn, sum(bytes) over (order by turn) - bytes < chunk_bytes as fits
-        from waiting
-    )
-    select array_agg(place order by turn) filter (where fits), max(turn) filter (where fits),
-        count(*) = chunk or coalesce(not bool_and(fits), false), pg_current_snapshot()::text
-    into places, moved_through, behind, snapshot
-    from sized;
-    last_turn := case when behind then moved_through else greatest(moved_through, hint_turn) end;
+             where turn > hint_turn order by turn limit wanted)
+            order by turn limit wanted
+        ) as waiting;
+        exit when bytes <= chunk_bytes or cardinality(turns) = 1;
+        wanted := cardinality(turns) / 2;
+    end loop;
+    last_turn := greatest(turns[cardinality(turns)], case when not behind then hint_turn end);
     behind := behind or released = chunk;
 
-    -- Not `max`, here or below: planned while its table is empty, that reads the whole index.
+    -- Not `max` or `min`: planned while its table is empty, that reads the whole index.
     select coalesce((select position from "eventbus".log order by position desc limit 1), pruned_through),
-        meta.revision
-    into head, revision
-    from "eventbus".meta;
-
-    if places is not null then
-        -- `offset 0` keeps this a look-up per place, whatever the statistics say.
-        insert into "eventbus".log (position, published_at,
-            id, name, key, occurred_at, tenant, correlation_id, causation_id,
-            traceparent, tracestate, depth, payload)
-        select head + ordinal, published_at,
-            id, name, key, occurred_at, tenant, correlation_id, causation_id,
-            traceparent, tracestate, depth, payload
-        from unnest(places) with ordinality as chosen(place, ordinal),
-            lateral (select * from "eventbus".outbox where ctid = place offset 0) as moved;
-        delete from "eventbus".outbox where ctid = any (places);
-        get diagnostics released = row_count;
-        if released <> cardinality(places) then
-            raise serialization_failure using message = 'rows left the outbox by another way than the relay';
-        end if;
-        head := head + released;
-    end if;
-
-    select
+        meta.revision,
         (select extract(epoch from due_at - clock_timestamp()) * 1000000 from "eventbus".delayed
          order by due_at limit 1),
         exists (select from "eventbus".node where expires_at < statement_timestamp())
-    into next_delayed_micros, nodes_expired;
+    into head, revision, next_delayed_micros, nodes_expired
+    from "eventbus".meta;
+
+    if places is not null then
+        -- `width_bucket` finds a turn's rank by bisection, so that no payload is sorted. Without
+        -- the subquery, it would copy the array for each row.
+        insert into "eventbus".log (position, published_at,
+            id, name, key, occurred_at, tenant, correlation_id, causation_id,
+            traceparent, tracestate, depth, payload)
+        select head + width_bucket(turn, (select turns)), published_at,
+            id, name, key, occurred_at, tenant, correlation_id, causation_id,
+            traceparent, tracestate, depth, payload
+        from "eventbus".outbox where ctid = any (places);
+        delete from "eventbus".outbox where ctid = any (places);
+        get diagnostics deleted = row_count;
+        if deleted <> cardinality(places) then
+            raise serialization_failure using message = 'rows left the outbox by another way than the relay';
+        end if;
+        head := head + deleted;
+    end if;
+
+    if head - hint_head between 1 and news_events then
+        select json_agg(json_build_array(position, (extract(epoch from published_at) * 1000000)::bigint,
+            id, name, key, (extract(epoch from occurred_at) * 1000000)::bigint, tenant,
+            correlation_id, causation_id, traceparent, tracestate, depth, payload))::text
+        into news
+        from "eventbus".log where position > hint_head and octet_length(payload) <= news_bytes
+        having count(*) = head - hint_head;
+        news := case when octet_length(news) <= news_bytes then news end;
+    end if;
 end
 $$;
 
@@ -671,8 +682,8 @@ COPY eventbus.consumer (key, id, formerly, ordering, broadcast, holds, takes, pa
 --
 
 COPY eventbus.delayed (turn, due_at, occurred_at, depth, id, name, key, tenant, correlation_id, causation_id, traceparent, tracestate, payload) FROM stdin;
-1	1970-01-01 00:00:00+00	2026-12-26 11:08:30.201827+00	0	01a2b209-b479-767a-8a22-e33c5ed5b8d4	test.ticked.v1	schlüssel "7"	\N	\N	\N	\N	\N	{"key":"schlüssel \\"7\\"","n":7}
-2	2526-08-27 11:08:30.208312+00	2026-12-26 11:08:30.206847+00	0	01a2b209-b47e-71b8-ac7f-988734dc0eec	test.ticked.v1	schlüssel "7"	acme	\N	\N	\N	\N	{"key":"schlüssel \\"7\\"","n":8}
+1	1970-01-01 00:00:00+00	2026-12-26 16:54:08.426437+00	0	01a2b346-252a-74ed-bf1b-3dc23ae76b73	test.ticked.v1	schlüssel "7"	\N	\N	\N	\N	\N	{"key":"schlüssel \\"7\\"","n":7}
+2	2526-08-27 16:54:08.433986+00	2026-12-26 16:54:08.431952+00	0	01a2b346-252f-77a2-9be1-de25642eff66	test.ticked.v1	schlüssel "7"	acme	\N	\N	\N	\N	{"key":"schlüssel \\"7\\"","n":8}
 \.
 
 
@@ -681,13 +692,13 @@ COPY eventbus.delayed (turn, due_at, occurred_at, depth, id, name, key, tenant, 
 --
 
 COPY eventbus.delivery (consumer, lane, strand, "position", due_at, published_at, occurred_at, depth, attempts, running, interrupted, dead, reference, cause, last_error, errors, source, flaw, id, name, key, tenant, correlation_id, causation_id, traceparent, tracestate, payload) FROM stdin;
-2	24	6618242337503405348	2	2526-08-27 11:08:30.105104+00	2026-12-26 11:08:30.075559+00	2023-11-14 22:13:20.123456+00	0	1	f	f	f	\N	\N	event 2 fails at attempt 1	[{"attempt":1,"error":"event 2 fails at attempt 1","at_micros":1798283310100496}]	\N	\N	01a2b209-b3ec-7408-a6bd-736450d5c914	test.ticked.v1	schlüssel "7"	acme	request	cause	\N	\N	{"key":"schlüssel \\"7\\"","n":2}
-2	24	6618242337503405348	3	\N	2026-12-26 11:08:30.080509+00	2026-12-26 11:08:30.078024+00	0	0	f	f	f	\N	\N	\N	[]	\N	\N	01a2b209-b3fe-75c9-80e6-3a38169fd091	test.ticked.v1	schlüssel "7"	\N	\N	\N	\N	\N	{"key":"schlüssel \\"7\\"","n":3}
-3	56	6618242337503405348	2	\N	2026-12-26 11:08:30.075559+00	2023-11-14 22:13:20.123456+00	0	1	f	f	t	01a2b209b41572249689748a813048e7	event # fails at attempt #	event 2 fails at attempt 1	[{"attempt":1,"error":"event 2 fails at attempt 1","at_micros":1798283310100986}]	\N	\N	01a2b209-b3ec-7408-a6bd-736450d5c914	test.ticked.v1	schlüssel "7"	acme	request	cause	\N	\N	{"key":"schlüssel \\"7\\"","n":2}
-3	56	6618242337503405348	3	2026-12-26 11:08:30.109512+00	2026-12-26 11:08:30.080509+00	2026-12-26 11:08:30.078024+00	0	0	f	f	f	\N	\N	\N	[]	\N	\N	01a2b209-b3fe-75c9-80e6-3a38169fd091	test.ticked.v1	schlüssel "7"	\N	\N	\N	\N	\N	{"key":"schlüssel \\"7\\"","n":3}
-1	1	0	2	2526-08-27 11:08:30.121306+00	2026-12-26 11:08:30.075559+00	2023-11-14 22:13:20.123456+00	0	1	f	f	f	\N	\N	event 2 fails at attempt 1	[{"attempt":1,"error":"event 2 fails at attempt 1","at_micros":1798283310108067}]	\N	\N	01a2b209-b3ec-7408-a6bd-736450d5c914	test.ticked.v1	schlüssel "7"	acme	request	cause	\N	\N	{"key":"schlüssel \\"7\\"","n":2}
-4	69	2	2	\N	2026-12-26 11:08:30.075559+00	2023-11-14 22:13:20.123456+00	0	1	f	f	t	01a2b209b42875a2826360e5eaed989f	event # fails at attempt #	event 2 fails at attempt 1	[{"attempt":1,"error":"event 2 fails at attempt 1","at_micros":1798283310120371}]	\N	\N	01a2b209-b3ec-7408-a6bd-736450d5c914	test.ticked.v1	schlüssel "7"	acme	request	cause	\N	\N	{"key":"schlüssel \\"7\\"","n":2}
-5	98	0	2	2526-08-27 11:08:30.158027+00	2026-12-26 11:08:30.075559+00	2023-11-14 22:13:20.123456+00	0	1	f	f	f	\N	\N	event 2 fails at attempt 1	[{"attempt":1,"error":"event 2 fails at attempt 1","at_micros":1798283310151665}]	\N	\N	01a2b209-b3ec-7408-a6bd-736450d5c914	test.ticked.v1	schlüssel "7"	acme	request	cause	\N	\N	{"key":"schlüssel \\"7\\"","n":2}
+2	24	6618242337503405348	2	2526-08-27 16:54:08.250675+00	2026-12-26 16:54:08.188776+00	2023-11-14 22:13:20.123456+00	0	1	f	f	f	\N	\N	event 2 fails at attempt 1	[{"attempt":1,"error":"event 2 fails at attempt 1","at_micros":1798304048237603}]	\N	\N	01a2b346-2422-770f-a2fb-6bd04d382786	test.ticked.v1	schlüssel "7"	acme	request	cause	\N	\N	{"key":"schlüssel \\"7\\"","n":2}
+3	56	6618242337503405348	2	\N	2026-12-26 16:54:08.188776+00	2023-11-14 22:13:20.123456+00	0	1	f	f	t	01a2b346247c7750a335629ff08030d1	event # fails at attempt #	event 2 fails at attempt 1	[{"attempt":1,"error":"event 2 fails at attempt 1","at_micros":1798304048252639}]	\N	\N	01a2b346-2422-770f-a2fb-6bd04d382786	test.ticked.v1	schlüssel "7"	acme	request	cause	\N	\N	{"key":"schlüssel \\"7\\"","n":2}
+4	69	2	2	\N	2026-12-26 16:54:08.188776+00	2023-11-14 22:13:20.123456+00	0	1	f	f	t	01a2b346247276998c75d7620f02bdfa	event # fails at attempt #	event 2 fails at attempt 1	[{"attempt":1,"error":"event 2 fails at attempt 1","at_micros":1798304048242046}]	\N	\N	01a2b346-2422-770f-a2fb-6bd04d382786	test.ticked.v1	schlüssel "7"	acme	request	cause	\N	\N	{"key":"schlüssel \\"7\\"","n":2}
+1	1	0	2	2526-08-27 16:54:08.274919+00	2026-12-26 16:54:08.188776+00	2023-11-14 22:13:20.123456+00	0	1	f	f	f	\N	\N	event 2 fails at attempt 1	[{"attempt":1,"error":"event 2 fails at attempt 1","at_micros":1798304048260985}]	\N	\N	01a2b346-2422-770f-a2fb-6bd04d382786	test.ticked.v1	schlüssel "7"	acme	request	cause	\N	\N	{"key":"schlüssel \\"7\\"","n":2}
+2	24	6618242337503405348	3	\N	2026-12-26 16:54:08.202901+00	2026-12-26 16:54:08.19719+00	0	0	f	f	f	\N	\N	\N	[]	\N	\N	01a2b346-2445-7589-8deb-10fc54bde2d0	test.ticked.v1	schlüssel "7"	\N	\N	\N	\N	\N	{"key":"schlüssel \\"7\\"","n":3}
+3	56	6618242337503405348	3	2026-12-26 16:54:08.304303+00	2026-12-26 16:54:08.202901+00	2026-12-26 16:54:08.19719+00	0	0	f	f	f	\N	\N	\N	[]	\N	\N	01a2b346-2445-7589-8deb-10fc54bde2d0	test.ticked.v1	schlüssel "7"	\N	\N	\N	\N	\N	{"key":"schlüssel \\"7\\"","n":3}
+5	98	0	2	2526-08-27 16:54:08.338839+00	2026-12-26 16:54:08.188776+00	2023-11-14 22:13:20.123456+00	0	1	f	f	f	\N	\N	event 2 fails at attempt 1	[{"attempt":1,"error":"event 2 fails at attempt 1","at_micros":1798304048333957}]	\N	\N	01a2b346-2422-770f-a2fb-6bd04d382786	test.ticked.v1	schlüssel "7"	acme	request	cause	\N	\N	{"key":"schlüssel \\"7\\"","n":2}
 \.
 
 
@@ -696,7 +707,7 @@ COPY eventbus.delivery (consumer, lane, strand, "position", due_at, published_at
 --
 
 COPY eventbus.idempotency_key (scope, first_id, events, expires_at) FROM stdin;
-a1390abc6dab71e868da91321d669cf88ffe85c92c3636f69bccbfc83ddf5baf	01a2b209-b47e-71b8-ac7f-988734dc0eec	1	2526-08-27 11:08:30.208312+00
+a1390abc6dab71e868da91321d669cf88ffe85c92c3636f69bccbfc83ddf5baf	01a2b346-252f-77a2-9be1-de25642eff66	1	2526-08-27 16:54:08.433986+00
 \.
 
 
@@ -705,104 +716,104 @@ a1390abc6dab71e868da91321d669cf88ffe85c92c3636f69bccbfc83ddf5baf	01a2b209-b47e-7
 --
 
 COPY eventbus.lane (id, consumer, number, private_to, topic, base, kafka_floor, cursor, suspect_through, holder, token, claimed_under) FROM stdin;
-1	1	0	\N	\N	0	\N	2	0	\N	2	1798280857.299238:38172
-2	2	0	\N	\N	0	\N	4	0	\N	2	1798280857.299238:38172
-3	2	1	\N	\N	0	\N	4	0	\N	2	1798280857.299238:38172
-4	2	2	\N	\N	0	\N	4	0	\N	2	1798280857.299238:38172
-5	2	3	\N	\N	0	\N	4	0	\N	2	1798280857.299238:38172
-6	2	4	\N	\N	0	\N	4	0	\N	2	1798280857.299238:38172
-7	2	5	\N	\N	0	\N	4	0	\N	2	1798280857.299238:38172
-8	2	6	\N	\N	0	\N	4	0	\N	2	1798280857.299238:38172
-9	2	7	\N	\N	0	\N	4	0	\N	2	1798280857.299238:38172
-10	2	8	\N	\N	0	\N	4	0	\N	2	1798280857.299238:38172
-11	2	9	\N	\N	0	\N	4	0	\N	2	1798280857.299238:38172
-12	2	10	\N	\N	0	\N	4	0	\N	2	1798280857.299238:38172
-13	2	11	\N	\N	0	\N	4	0	\N	2	1798280857.299238:38172
-14	2	12	\N	\N	0	\N	4	0	\N	2	1798280857.299238:38172
-15	2	13	\N	\N	0	\N	4	0	\N	2	1798280857.299238:38172
-16	2	14	\N	\N	0	\N	4	0	\N	2	1798280857.299238:38172
-17	2	15	\N	\N	0	\N	4	0	\N	2	1798280857.299238:38172
-18	2	16	\N	\N	0	\N	4	0	\N	2	1798280857.299238:38172
-19	2	17	\N	\N	0	\N	4	0	\N	2	1798280857.299238:38172
-20	2	18	\N	\N	0	\N	4	0	\N	2	1798280857.299238:38172
-21	2	19	\N	\N	0	\N	4	0	\N	2	1798280857.299238:38172
-22	2	20	\N	\N	0	\N	4	0	\N	2	1798280857.299238:38172
-23	2	21	\N	\N	0	\N	4	0	\N	2	1798280857.299238:38172
-24	2	22	\N	\N	0	\N	4	0	\N	2	1798280857.299238:38172
-25	2	23	\N	\N	0	\N	4	0	\N	2	1798280857.299238:38172
-26	2	24	\N	\N	0	\N	4	0	\N	2	1798280857.299238:38172
-45	3	11	\N	\N	0	\N	4	0	\N	2	1798280857.299238:38172
-46	3	12	\N	\N	0	\N	4	0	\N	2	1798280857.299238:38172
-47	3	13	\N	\N	0	\N	4	0	\N	2	1798280857.299238:38172
-48	3	14	\N	\N	0	\N	4	0	\N	2	1798280857.299238:38172
-49	3	15	\N	\N	0	\N	4	0	\N	2	1798280857.299238:38172
-50	3	16	\N	\N	0	\N	4	0	\N	2	1798280857.299238:38172
-51	3	17	\N	\N	0	\N	4	0	\N	2	1798280857.299238:38172
-52	3	18	\N	\N	0	\N	4	0	\N	2	1798280857.299238:38172
-53	3	19	\N	\N	0	\N	4	0	\N	2	1798280857.299238:38172
-54	3	20	\N	\N	0	\N	4	0	\N	2	1798280857.299238:38172
-55	3	21	\N	\N	0	\N	4	0	\N	2	1798280857.299238:38172
-56	3	22	\N	\N	0	\N	4	0	\N	2	1798280857.299238:38172
-57	3	23	\N	\N	0	\N	4	0	\N	2	1798280857.299238:38172
-58	3	24	\N	\N	0	\N	4	0	\N	2	1798280857.299238:38172
-59	3	25	\N	\N	0	\N	4	0	\N	2	1798280857.299238:38172
-60	3	26	\N	\N	0	\N	4	0	\N	2	1798280857.299238:38172
-61	3	27	\N	\N	0	\N	4	0	\N	2	1798280857.299238:38172
-98	5	0	\N	\N	0	\N	2	0	\N	2	1798280857.299238:38172
-34	3	0	\N	\N	0	\N	4	0	\N	2	1798280857.299238:38172
-35	3	1	\N	\N	0	\N	4	0	\N	2	1798280857.299238:38172
-36	3	2	\N	\N	0	\N	4	0	\N	2	1798280857.299238:38172
-37	3	3	\N	\N	0	\N	4	0	\N	2	1798280857.299238:38172
-38	3	4	\N	\N	0	\N	4	0	\N	2	1798280857.299238:38172
-39	3	5	\N	\N	0	\N	4	0	\N	2	1798280857.299238:38172
-40	3	6	\N	\N	0	\N	4	0	\N	2	1798280857.299238:38172
-41	3	7	\N	\N	0	\N	4	0	\N	2	1798280857.299238:38172
-42	3	8	\N	\N	0	\N	4	0	\N	2	1798280857.299238:38172
-43	3	9	\N	\N	0	\N	4	0	\N	2	1798280857.299238:38172
-44	3	10	\N	\N	0	\N	4	0	\N	2	1798280857.299238:38172
-83	4	17	\N	\N	0	\N	4	0	\N	2	1798280857.299238:38172
-89	4	23	\N	\N	0	\N	4	0	\N	2	1798280857.299238:38172
-90	4	24	\N	\N	0	\N	4	0	\N	2	1798280857.299238:38172
-91	4	25	\N	\N	0	\N	4	0	\N	2	1798280857.299238:38172
-92	4	26	\N	\N	0	\N	4	0	\N	2	1798280857.299238:38172
-93	4	27	\N	\N	0	\N	4	0	\N	2	1798280857.299238:38172
-94	4	28	\N	\N	0	\N	4	0	\N	2	1798280857.299238:38172
-95	4	29	\N	\N	0	\N	4	0	\N	2	1798280857.299238:38172
-96	4	30	\N	\N	0	\N	4	0	\N	2	1798280857.299238:38172
-97	4	31	\N	\N	0	\N	4	0	\N	2	1798280857.299238:38172
-27	2	25	\N	\N	0	\N	4	0	\N	2	1798280857.299238:38172
-28	2	26	\N	\N	0	\N	4	0	\N	2	1798280857.299238:38172
-29	2	27	\N	\N	0	\N	4	0	\N	2	1798280857.299238:38172
-30	2	28	\N	\N	0	\N	4	0	\N	2	1798280857.299238:38172
-31	2	29	\N	\N	0	\N	4	0	\N	2	1798280857.299238:38172
-32	2	30	\N	\N	0	\N	4	0	\N	2	1798280857.299238:38172
-33	2	31	\N	\N	0	\N	4	0	\N	2	1798280857.299238:38172
-62	3	28	\N	\N	0	\N	4	0	\N	2	1798280857.299238:38172
-63	3	29	\N	\N	0	\N	4	0	\N	2	1798280857.299238:38172
-64	3	30	\N	\N	0	\N	4	0	\N	2	1798280857.299238:38172
-65	3	31	\N	\N	0	\N	4	0	\N	2	1798280857.299238:38172
-84	4	18	\N	\N	0	\N	4	0	\N	2	1798280857.299238:38172
-85	4	19	\N	\N	0	\N	4	0	\N	2	1798280857.299238:38172
-86	4	20	\N	\N	0	\N	4	0	\N	2	1798280857.299238:38172
-87	4	21	\N	\N	0	\N	4	0	\N	2	1798280857.299238:38172
-88	4	22	\N	\N	0	\N	4	0	\N	2	1798280857.299238:38172
-66	4	0	\N	\N	0	\N	4	0	\N	2	1798280857.299238:38172
-67	4	1	\N	\N	0	\N	4	0	\N	2	1798280857.299238:38172
-68	4	2	\N	\N	0	\N	4	0	\N	2	1798280857.299238:38172
-69	4	3	\N	\N	0	\N	4	0	\N	2	1798280857.299238:38172
-70	4	4	\N	\N	0	\N	4	0	\N	2	1798280857.299238:38172
-71	4	5	\N	\N	0	\N	4	0	\N	2	1798280857.299238:38172
-72	4	6	\N	\N	0	\N	4	0	\N	2	1798280857.299238:38172
-73	4	7	\N	\N	0	\N	4	0	\N	2	1798280857.299238:38172
-74	4	8	\N	\N	0	\N	4	0	\N	2	1798280857.299238:38172
-75	4	9	\N	\N	0	\N	4	0	\N	2	1798280857.299238:38172
-76	4	10	\N	\N	0	\N	4	0	\N	2	1798280857.299238:38172
-77	4	11	\N	\N	0	\N	4	0	\N	2	1798280857.299238:38172
-78	4	12	\N	\N	0	\N	4	0	\N	2	1798280857.299238:38172
-79	4	13	\N	\N	0	\N	4	0	\N	2	1798280857.299238:38172
-80	4	14	\N	\N	0	\N	4	0	\N	2	1798280857.299238:38172
-81	4	15	\N	\N	0	\N	4	0	\N	2	1798280857.299238:38172
-82	4	16	\N	\N	0	\N	4	0	\N	2	1798280857.299238:38172
+1	1	0	\N	\N	0	\N	2	0	\N	2	1798303559.348853:16408
+2	2	0	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
+3	2	1	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
+4	2	2	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
+5	2	3	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
+6	2	4	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
+7	2	5	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
+8	2	6	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
+9	2	7	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
+10	2	8	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
+11	2	9	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
+12	2	10	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
+13	2	11	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
+14	2	12	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
+15	2	13	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
+16	2	14	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
+17	2	15	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
+18	2	16	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
+19	2	17	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
+20	2	18	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
+21	2	19	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
+22	2	20	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
+23	2	21	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
+24	2	22	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
+25	2	23	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
+26	2	24	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
+27	2	25	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
+66	4	0	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
+67	4	1	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
+68	4	2	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
+69	4	3	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
+70	4	4	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
+71	4	5	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
+72	4	6	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
+73	4	7	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
+74	4	8	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
+75	4	9	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
+76	4	10	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
+77	4	11	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
+78	4	12	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
+79	4	13	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
+80	4	14	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
+81	4	15	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
+82	4	16	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
+83	4	17	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
+84	4	18	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
+85	4	19	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
+86	4	20	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
+87	4	21	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
+88	4	22	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
+45	3	11	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
+46	3	12	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
+47	3	13	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
+98	5	0	\N	\N	0	\N	2	0	\N	2	1798303559.348853:16408
+28	2	26	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
+29	2	27	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
+30	2	28	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
+31	2	29	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
+32	2	30	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
+33	2	31	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
+89	4	23	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
+90	4	24	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
+91	4	25	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
+92	4	26	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
+93	4	27	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
+94	4	28	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
+95	4	29	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
+96	4	30	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
+97	4	31	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
+34	3	0	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
+35	3	1	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
+36	3	2	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
+37	3	3	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
+38	3	4	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
+39	3	5	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
+40	3	6	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
+41	3	7	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
+42	3	8	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
+43	3	9	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
+44	3	10	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
+48	3	14	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
+49	3	15	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
+50	3	16	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
+51	3	17	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
+52	3	18	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
+53	3	19	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
+54	3	20	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
+55	3	21	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
+56	3	22	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
+57	3	23	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
+58	3	24	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
+59	3	25	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
+60	3	26	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
+61	3	27	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
+62	3	28	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
+63	3	29	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
+64	3	30	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
+65	3	31	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
 \.
 
 
@@ -811,10 +822,10 @@ COPY eventbus.lane (id, consumer, number, private_to, topic, base, kafka_floor, 
 --
 
 COPY eventbus.log ("position", published_at, occurred_at, depth, id, name, key, tenant, correlation_id, causation_id, traceparent, tracestate, payload) FROM stdin;
-1	2026-12-26 11:08:30.05791+00	2026-12-26 11:08:30.053502+00	0	01a2b209-b3e5-701f-b966-4cbc33681f93	test.ticked.v1	1	\N	\N	\N	\N	\N	{"key":"1","n":1}
-2	2026-12-26 11:08:30.075559+00	2023-11-14 22:13:20.123456+00	0	01a2b209-b3ec-7408-a6bd-736450d5c914	test.ticked.v1	schlüssel "7"	acme	request	cause	\N	\N	{"key":"schlüssel \\"7\\"","n":2}
-3	2026-12-26 11:08:30.080509+00	2026-12-26 11:08:30.078024+00	0	01a2b209-b3fe-75c9-80e6-3a38169fd091	test.ticked.v1	schlüssel "7"	\N	\N	\N	\N	\N	{"key":"schlüssel \\"7\\"","n":3}
-4	2026-12-26 11:08:30.080509+00	2026-12-26 11:08:30.078024+00	0	01a2b209-b3fe-75c9-80e6-3a38169fd092	test.ticked.v1	4	\N	\N	\N	\N	\N	{"key":"4","n":4}
+1	2026-12-26 16:54:08.153522+00	2026-12-26 16:54:08.14935+00	0	01a2b346-2415-7481-ad23-37fd6713906d	test.ticked.v1	1	\N	\N	\N	\N	\N	{"key":"1","n":1}
+2	2026-12-26 16:54:08.188776+00	2023-11-14 22:13:20.123456+00	0	01a2b346-2422-770f-a2fb-6bd04d382786	test.ticked.v1	schlüssel "7"	acme	request	cause	\N	\N	{"key":"schlüssel \\"7\\"","n":2}
+3	2026-12-26 16:54:08.202901+00	2026-12-26 16:54:08.19719+00	0	01a2b346-2445-7589-8deb-10fc54bde2d0	test.ticked.v1	schlüssel "7"	\N	\N	\N	\N	\N	{"key":"schlüssel \\"7\\"","n":3}
+4	2026-12-26 16:54:08.202901+00	2026-12-26 16:54:08.19719+00	0	01a2b346-2445-7589-8deb-10fc54bde2d1	test.ticked.v1	4	\N	\N	\N	\N	\N	{"key":"4","n":4}
 \.
 
 
@@ -831,7 +842,7 @@ COPY eventbus.member (consumer, node, takes) FROM stdin;
 --
 
 COPY eventbus.meta (singleton, format, oldest_compatible_format, revision, pruned_through, identity, forwarded_after) FROM stdin;
-t	1	1	14	0	443e0224-9194-4583-a2f4-b6c9f54decd5	\N
+t	1	1	14	0	33b2bb7d-a8e7-4c8f-bec9-e8a24b159686	\N
 \.
 
 
@@ -848,8 +859,8 @@ COPY eventbus.node (id, expires_at, leaving) FROM stdin;
 --
 
 COPY eventbus.outbox (turn, xid, published_at, occurred_at, depth, id, name, key, tenant, correlation_id, causation_id, traceparent, tracestate, payload) FROM stdin;
-5	7963	2026-12-26 11:08:30.20036+00	2026-12-26 11:08:30.198615+00	0	01a2b209-b476-736b-bb5f-705f3a5bf705	test.ticked.v1	schlüssel "7"	\N	\N	\N	\N	\N	{"key":"schlüssel \\"7\\"","n":5}
-6	7963	2026-12-26 11:08:30.20036+00	2026-12-26 11:08:30.198615+00	0	01a2b209-b476-736b-bb5f-705f3a5bf706	test.ticked.v1	schlüssel "7"	\N	\N	\N	\N	\N	{"key":"schlüssel \\"7\\"","n":6}
+5	770	2026-12-26 16:54:08.425224+00	2026-12-26 16:54:08.423285+00	0	01a2b346-2527-70a8-826e-950840916640	test.ticked.v1	schlüssel "7"	\N	\N	\N	\N	\N	{"key":"schlüssel \\"7\\"","n":5}
+6	770	2026-12-26 16:54:08.425224+00	2026-12-26 16:54:08.423285+00	0	01a2b346-2527-70a8-826e-950840916641	test.ticked.v1	schlüssel "7"	\N	\N	\N	\N	\N	{"key":"schlüssel \\"7\\"","n":6}
 \.
 
 

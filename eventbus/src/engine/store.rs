@@ -94,6 +94,8 @@ pub(crate) struct Pulse {
     pub nodes_expired: bool,
     /// Changes when the server may have lost what it had committed, as in a failover.
     pub incarnation: String,
+    /// The last few events of the log, if the store could bring them along at little cost.
+    pub news: Vec<Arc<Record>>,
 }
 
 /// The one order of all events.

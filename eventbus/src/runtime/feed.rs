@@ -29,6 +29,12 @@ struct Slot {
 }
 
 impl Slot {
+    fn filled(page: Page) -> Option<Self> {
+        let (after, through) = (page.first()?.position - 1, page.last()?.position);
+        let weight = weigh(&page);
+        Some(Self { after, through, page: OnceCell::from((page, weight)) })
+    }
+
     /// The last position that it has, or is expected to have.
     fn end(&self) -> Position {
         self.page.get().and_then(|(page, _)| page.last()).map_or(self.through, |it| it.position)
@@ -39,6 +45,10 @@ impl Slot {
     }
 }
 
+fn weigh(page: &Page) -> usize {
+    page.iter().map(|record| record.weight()).sum()
+}
+
 #[derive(Default)]
 pub(super) struct Feed(Mutex<Pages>);
 
@@ -47,6 +57,8 @@ struct Pages {
     incarnation: String,
     /// Oldest first.
     slots: VecDeque<Arc<Slot>>,
+    /// It joins the slots only once it is wanted, so as not to push out the pages of a backlog.
+    offered: Option<Slot>,
     /// Set while events are so large that a full page would pass [`READ_BYTES`].
     events_that_fit: Option<Position>,
 }
@@ -60,6 +72,22 @@ impl Feed {
         }
     }
 
+    /// Spares a consumer that is waiting for these events a reading of the log.
+    pub fn offer(&self, news: Vec<Arc<Record>>) {
+        if !news.is_empty() {
+            self.0.lock().offered = Slot::filled(news.into());
+        }
+    }
+
+    fn forget_through(&self, position: Position) {
+        let mut pages = self.0.lock();
+        let slots = std::mem::take(&mut pages.slots);
+        let passed: VecDeque<_>;
+        (passed, pages.slots) = slots.into_iter().partition(|slot| slot.end() <= position);
+        drop(pages);
+        drop(passed);
+    }
+
     /// The slot for the event that follows `after`, and whether it is new.
     fn slot(&self, after: Position, head: Position) -> (Arc<Slot>, bool) {
         let mut pages = self.0.lock();
@@ -69,7 +97,8 @@ impl Feed {
         let full = head.min(after + pages.events_that_fit.unwrap_or(PAGE_EVENTS));
         let later = pages.slots.iter().map(|slot| slot.after).filter(|start| *start > after);
         let through = later.fold(full, Position::min);
-        let slot = Arc::new(Slot { after, through, page: OnceCell::new() });
+        let offered = pages.offered.take_if(|slot| slot.has_next(after));
+        let slot = Arc::new(offered.unwrap_or(Slot { after, through, page: OnceCell::new() }));
         let weight = |slot: &Arc<Slot>| slot.page.get().map_or(0, |(_, weight)| *weight);
         let mut kept: usize = pages.slots.iter().map(weight).sum();
         let mut evicted = Vec::new();
@@ -93,7 +122,7 @@ impl Node {
             return self.read_page(after, head.min(after + PAGE_EVENTS)).await;
         }
         loop {
-            let (slot, _) = self.feed.slot(after, head);
+            let (slot, _) = self.slot(after, head);
             let page = self.fill(&slot).await?;
             if !slot.has_next(after) {
                 continue;
@@ -103,12 +132,23 @@ impl Node {
         }
     }
 
+    /// A new slot takes the place of those that every consumer has passed.
+    fn slot(&self, after: Position, head: Position) -> (Arc<Slot>, bool) {
+        let (slot, is_new) = self.feed.slot(after, head);
+        if is_new {
+            let running = self.running();
+            let passed = running.iter().filter_map(|it| it.scheduler.lock().scanned_through());
+            self.feed.forget_through(passed.fold(after, Position::min));
+        }
+        (slot, is_new)
+    }
+
     fn read_ahead(self: &Arc<Self>, mut after: Position, head: Position) {
         for _ in 0..PAGES_AHEAD {
             if after >= head {
                 return;
             }
-            let (slot, is_new) = self.feed.slot(after, head);
+            let (slot, is_new) = self.slot(after, head);
             after = slot.end();
             if is_new {
                 let node = self.clone();
@@ -121,7 +161,7 @@ impl Node {
     async fn fill(&self, slot: &Slot) -> Result<Page> {
         let read = || async {
             let page = self.read_page(slot.after, slot.through).await?;
-            let weight: usize = page.iter().map(|record| record.weight()).sum();
+            let weight = weigh(&page);
             let fit = (READ_BYTES * 3 / 4 / (weight / page.len())).max(1) as Position;
             self.feed.0.lock().events_that_fit = (fit < PAGE_EVENTS).then_some(fit);
             Ok((page, weight))

@@ -125,9 +125,8 @@ impl Published {
     }
 
     fn take_key(&mut self, publication: &Publication, is_held: bool) {
-        if let (Some(claim), Some(first)) = (&publication.claim, publication.records.first()) {
-            let (first_id, events) = (first.envelope.id.clone(), publication.records.len());
-            self.keys.insert(claim.scope.clone(), (Original { first_id, events }, is_held));
+        if let Some(claim) = &publication.claim {
+            self.keys.insert(claim.scope.clone(), (publication.as_original(), is_held));
         }
     }
 

@@ -1,10 +1,11 @@
 //! From values to stored events.
 
+use std::pin::Pin;
 use std::sync::Arc;
+use std::task::{Context, Poll, ready};
 use std::time::SystemTime;
 
 use futures_util::future::BoxFuture;
-use tracing::Instrument as _;
 
 use super::node::Node;
 #[cfg(sql)]
@@ -29,7 +30,29 @@ pub(crate) struct Publisher {
     pub pending: Option<Arc<Pending>>,
 }
 
-pub(crate) type Publishing<'a> = BoxFuture<'a, Result<Vec<EventId>>>;
+pub(crate) type Storing<'a> = BoxFuture<'a, Result<Option<Original>>>;
+
+/// Yields the IDs of the events, or of those that first had their idempotency key.
+pub(crate) struct Publishing<'a> {
+    node: &'a Node,
+    name: &'a str,
+    sending: Sending,
+    own: Original,
+    stored: Storing<'a>,
+}
+
+impl Future for Publishing<'_> {
+    type Output = Result<Original>;
+
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
+        let Self { node, name, sending, own, stored } = &mut *self;
+        let stored = ready!(sending.0.in_scope(|| stored.as_mut().poll(context)));
+        Poll::Ready(Ok(stored.inspect_err(|error| sending.failed(error))?.unwrap_or_else(|| {
+            node.telemetry.published(name, own.events);
+            own.clone()
+        })))
+    }
+}
 
 /// An event without its envelope.
 pub(crate) struct Draft {
@@ -93,8 +116,7 @@ impl Publisher {
         &self.node.settings.tenancy.limits
     }
 
-    /// Checks the request, and returns the work of storing it. That yields the IDs of the events,
-    /// or of those that first had their idempotency key.
+    /// Checks the request, and returns the work of storing it.
     pub fn publish<'a>(&'a self, mut request: Request<'a>) -> Result<Publishing<'a>> {
         let depth = self.node.handler_depth().unwrap_or(0).max(self.lineage.depth);
         self.node.check_open()?;
@@ -111,30 +133,21 @@ impl Publisher {
         #[cfg(feature = "testing")]
         let publication = self.node.rigged_publication(publication);
         sending.carries(&publication.records);
-        let ids: Vec<_> = publication.records.iter().map(|it| it.envelope.id.clone()).collect();
-        let stored: BoxFuture<'a, _> = match connection {
+        let own = publication.as_original();
+        let stored: Storing<'a> = match connection {
             #[cfg(sql)]
             Some(connection) => {
                 Box::pin(async move { self.append_in(connection, &publication).await })
             }
-            _ if ids.is_empty() => Box::pin(std::future::ready(Ok(None))),
+            _ if own.events == 0 => Box::pin(std::future::ready(Ok(None))),
             _ => self.append(publication),
         };
-        Ok(Box::pin(async move {
-            #[cfg(feature = "testing")]
-            let stored = self.node.rigged_storing(stored);
-            let stored = stored.instrument(sending.0.clone()).await;
-            Ok(match stored.inspect_err(|error| sending.failed(error))? {
-                Some(Original { first_id, events }) => first_id.and_following(events),
-                None => {
-                    self.node.telemetry.published(name, ids.len());
-                    ids
-                }
-            })
-        }))
+        #[cfg(feature = "testing")]
+        let stored = self.node.rigged_storing(stored);
+        Ok(Publishing { node: &self.node, name, sending, own, stored })
     }
 
-    fn append(&self, publication: Publication) -> BoxFuture<'_, Result<Option<Original>>> {
+    fn append(&self, publication: Publication) -> Storing<'_> {
         #[cfg(sql)]
         if self.node.traits.durable {
             return Box::pin(self.append_to_sql(publication));
@@ -235,7 +248,7 @@ impl Request<'_> {
         });
         let drafts = drafts?;
         let mut records = Vec::with_capacity(drafts.len());
-        for (Draft { key, payload }, id) in drafts.into_iter().zip(EventId::sequence()) {
+        for (Draft { key, payload }, id) in drafts.into_iter().zip(EventId::sequence(now)) {
             let (name, lineage) = (name.into(), lineage.clone());
             let envelope = Envelope { id, name, key, occurred_at, lineage };
             limits.check_envelope(&envelope)?;

@@ -6,20 +6,18 @@ use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
-use futures_util::future::BoxFuture;
 use tokio::sync::watch;
 
 use super::attempt::{self, Runner};
 use super::consumer::Consumer;
 use super::definition::Definition;
 use super::node::Node;
+pub(crate) use super::publishing::Storing;
 use crate::engine::store::Lanes;
 use crate::policy::outcome::Outcome;
 use crate::policy::scheduler::{Entry, Job};
 use crate::vocabulary::error::Result;
-use crate::vocabulary::record::{Original, Position, Publication};
-
-pub(crate) type Storing<'a> = BoxFuture<'a, Result<Option<Original>>>;
+use crate::vocabulary::record::{Position, Publication};
 
 #[async_trait]
 pub(crate) trait Rig: fmt::Debug + Send + Sync {

@@ -158,7 +158,8 @@ impl Watcher<'_> {
     async fn poll(&mut self) -> Result<Pulse> {
         let watch = &self.node.watch;
         let number = watch.polls_begun.fetch_add(1, SeqCst) + 1;
-        let pulse = self.node.store.poll().await?;
+        let mut pulse = self.node.store.poll().await?;
+        let news = std::mem::take(&mut pulse.news);
         let wanted = watch.survey_wanted.swap(false, SeqCst);
         let is_current = |(seen, at): &(Pulse, Instant)| {
             (seen.revision, &seen.incarnation) == (pulse.revision, &pulse.incarnation)
@@ -169,6 +170,7 @@ impl Watcher<'_> {
             self.survey(&pulse).await?;
             self.surveyed = Some((pulse.clone(), Instant::now()));
         }
+        self.node.feed.offer(news);
         watch.revision.store(pulse.revision, SeqCst);
         watch.head.send_if_modified(|head| std::mem::replace(head, pulse.head) != pulse.head);
         watch.last_poll.send_modify(|poll| {

@@ -2,10 +2,11 @@
 
 use std::fmt;
 use std::sync::Arc;
-use std::time::SystemTime;
+use std::time::{SystemTime, UNIX_EPOCH};
 
+use parking_lot::Mutex;
 use smallstr::SmallString;
-use uuid::Uuid;
+use uuid::{ContextV7, Timestamp, Uuid};
 
 /// Text that takes no allocation up to the length of a UUID.
 pub type Text = SmallString<[u8; 36]>;
@@ -22,16 +23,20 @@ impl EventId {
 
     /// Fresh IDs for the events of one call. They are consecutive, so the first one and a count
     /// are enough to remember them all.
-    pub(crate) fn sequence() -> impl Iterator<Item = Self> {
+    pub(crate) fn sequence(now: SystemTime) -> impl Iterator<Item = Self> {
         const ROOM_TO_COUNT: u128 = !(1 << 31);
-        Self::counting_from(Uuid::now_v7().as_u128() & ROOM_TO_COUNT)
+        /// Keeps the IDs of one millisecond rising.
+        static COUNTER: Mutex<ContextV7> = Mutex::new(ContextV7::new());
+        let now = now.duration_since(UNIX_EPOCH).unwrap_or_default();
+        let now = Timestamp::from_unix(&*COUNTER.lock(), now.as_secs(), now.subsec_nanos());
+        Self::counting_from(Uuid::new_v7(now).as_u128() & ROOM_TO_COUNT)
     }
 
     /// The first `count` IDs of the sequence that began with this one.
     pub(crate) fn and_following(&self, count: usize) -> Vec<Self> {
         match Uuid::try_parse(&self.0) {
             Ok(first) => Self::counting_from(first.as_u128()).take(count).collect(),
-            Err(_) => vec![self.clone()],
+            Err(_) => vec![self.clone(); count.min(1)],
         }
     }
 

@@ -126,6 +126,14 @@ pub(crate) struct Publication {
     pub claim: Option<Claim>,
 }
 
+impl Publication {
+    /// What later publications with its idempotency key are answered with.
+    pub fn as_original(&self) -> Original {
+        let first_id = self.records.first().map_or_else(|| "".into(), |it| it.envelope.id.clone());
+        Original { first_id, events: self.records.len() }
+    }
+}
+
 /// When a delayed event enters the log, by the store's clock.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Due {
@@ -147,7 +155,7 @@ impl Claim {
     }
 }
 
-/// The earlier publication that holds an idempotency key.
+/// The IDs of a publication, such as the earlier one that holds an idempotency key.
 #[derive(Clone)]
 pub(crate) struct Original {
     pub first_id: EventId,

@@ -2,40 +2,47 @@
 
 use std::fmt;
 use std::pin::Pin;
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Poll};
 use std::time::{Duration, SystemTime};
 
 use crate::runtime::publishing::{Publisher, Publishing, Request};
 use crate::vocabulary::envelope::{Envelope, EventId};
 use crate::vocabulary::error::Result;
-use crate::vocabulary::record::Due;
+use crate::vocabulary::record::{Due, Original};
 
 /// Events that are about to be published. Set any options, then await it for their IDs.
 #[must_use = "nothing is published until this is awaited"]
 pub struct Publish<'a, Ids> {
     publisher: &'a Publisher,
-    /// Until the first poll.
-    request: Option<Request<'a>>,
-    running: Option<Publishing<'a>>,
-    ids: fn(Vec<EventId>) -> Ids,
+    stage: Stage<'a>,
+    ids: fn(Original) -> Ids,
+}
+
+enum Stage<'a> {
+    Unpolled(Request<'a>),
+    Running(Publishing<'a>),
+    Over,
 }
 
 impl<'a> Publish<'a, Vec<EventId>> {
     pub(super) fn all(publisher: &'a Publisher, request: Request<'a>) -> Self {
-        Self { publisher, request: Some(request), running: None, ids: |ids| ids }
+        let ids = |it: Original| it.first_id.and_following(it.events);
+        Self { publisher, stage: Stage::Unpolled(request), ids }
     }
 }
 
 impl<'a> Publish<'a, EventId> {
     /// The request must have one event.
     pub(super) fn one(publisher: &'a Publisher, request: Request<'a>) -> Self {
-        Self { publisher, request: Some(request), running: None, ids: |mut ids| ids.swap_remove(0) }
+        Self { publisher, stage: Stage::Unpolled(request), ids: |it| it.first_id }
     }
 }
 
 impl<'a, Ids> Publish<'a, Ids> {
     fn with(mut self, option: impl FnOnce(&mut Request<'a>)) -> Self {
-        self.request.as_mut().map(option);
+        if let Stage::Unpolled(request) = &mut self.stage {
+            option(request);
+        }
         self
     }
 
@@ -85,11 +92,16 @@ impl<Ids> Future for Publish<'_, Ids> {
     type Output = Result<Ids>;
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<Ids>> {
-        if let Some(request) = self.request.take() {
-            self.running = Some(self.publisher.publish(request)?);
+        let mut running = match std::mem::replace(&mut self.stage, Stage::Over) {
+            Stage::Unpolled(request) => self.publisher.publish(request)?,
+            Stage::Running(running) => running,
+            Stage::Over => return Poll::Pending,
+        };
+        let polled = Pin::new(&mut running).poll(context);
+        if polled.is_pending() {
+            self.stage = Stage::Running(running);
         }
-        let Some(running) = &mut self.running else { return Poll::Pending };
-        Poll::Ready(ready!(running.as_mut().poll(context)).map(self.ids))
+        polled.map_ok(self.ids)
     }
 }
 

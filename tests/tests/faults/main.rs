@@ -8,6 +8,7 @@ mod leases;
 mod outages;
 mod pooling;
 mod proxy;
+mod relaying;
 mod retention;
 mod round;
 mod schemas;

@@ -93,7 +93,7 @@ async fn a_pass_of_the_relay_costs_no_more_when_a_log_that_was_empty_has_grown()
     let pool = sqlx::pool::PoolOptions::new().max_connections(1);
     let pool: sqlx::PgPool = pool.connect_with(database.options()).await.unwrap();
     execute(&pool, "analyze eventbus.log, eventbus.delayed").await;
-    let pass = "select head from eventbus.relay(100, null, null, null)";
+    let pass = "select head from eventbus.relay(100, null, null, null, null)";
     assert_eq!(number(&pool, pass).await, 0);
     let tasks = || (0..EVENTS as u32).map(task);
     publisher.publish_all(tasks()).await.unwrap();

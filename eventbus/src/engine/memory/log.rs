@@ -113,6 +113,7 @@ impl Log for MemoryStore {
     async fn append(&self, publication: Publication) -> Result<Option<Original>> {
         // A publisher in a loop would otherwise keep its thread from the tasks that it wakes.
         tokio::task::coop::consume_budget().await;
+        let own = publication.claim.as_ref().map(|_| publication.as_original());
         let Publication { records, due, claim } = publication;
         let mut state = self.state.lock();
         if state.closed {
@@ -129,12 +130,8 @@ impl Log for MemoryStore {
         let waiting = in_log + in_rows + state.log.delayed.len();
         self.tenancy.limits.check_backlog(waiting + records.len())?;
 
-        if let (Some(claim), Some(first)) = (claim, records.first()) {
-            let original = Original { first_id: first.envelope.id.clone(), events: records.len() };
-            state
-                .log
-                .keys
-                .insert(claim.scope, (original, self.tenancy.clock.instant() + claim.window));
+        if let Some((claim, own)) = claim.zip(own) {
+            state.log.keys.insert(claim.scope, (own, self.tenancy.clock.instant() + claim.window));
         }
         match due {
             Some(due) => state.log.delay(records, due, self.tenancy.clock.instant()),

@@ -3,15 +3,17 @@
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use sqlx::{AssertSqlSafe, Executor as _, Row as _};
 
-use crate::engine::sql::SqlStore;
-use crate::engine::sql::connection::{Connection, corrupt};
-use crate::engine::sql::session::answered;
+use crate::engine::sql::connection::{Row, corrupt, only_row};
+use crate::engine::sql::statement::Query;
+use crate::engine::sql::{SqlStore, packed};
 use crate::engine::store::Pulse;
 use crate::vocabulary::error::Result;
+use crate::vocabulary::record::Position;
 
 const CHUNK: usize = 2000;
+
+const CALL: &str = include_str!("statements/relay.sql");
 
 /// The outbox is scanned whole this often, so that no row depends on the hint to be found.
 const FULL_SCAN_EVERY: Duration = Duration::from_secs(60);
@@ -19,11 +21,13 @@ const FULL_SCAN_EVERY: Duration = Duration::from_secs(60);
 /// Every row up to `last_turn` that `snapshot` could see has left the outbox. It lets a pass skip
 /// the dead rows that an old snapshot keeps from being vacuumed. It lives in memory only, because
 /// transaction IDs mean nothing on another server.
-#[derive(Clone)]
 struct Hint {
     incarnation: String,
     snapshot: String,
     last_turn: i64,
+    head: Position,
+    /// The server's default isolation lets the call go as a prepared statement.
+    is_prepared: bool,
     full_scan_at: Instant,
 }
 
@@ -33,51 +37,70 @@ pub(super) struct Relay {
 }
 
 impl Relay {
+    /// A pass is one message and one transaction, which the server finishes whatever becomes of
+    /// the node. So a frozen node never holds the relay's lock.
     pub async fn pass(&self, store: &SqlStore) -> Result<Pulse> {
         let hint = self.hint.lock().take().filter(|it| it.full_scan_at.elapsed() < FULL_SCAN_EVERY);
-        let arguments = match &hint {
-            Some(it) => {
-                format!("{CHUNK}, '{}', '{}', {}", it.incarnation, it.snapshot, it.last_turn)
-            }
-            None => format!("{CHUNK}, null, null, null"),
-        };
-        let script = include_str!("statements/relay.sql").replace("{arguments}", &arguments);
-        let script = sqlx::raw_sql(AssertSqlSafe(store.dialect.script(&script)));
-
+        let hint = hint.as_ref();
         let mut session = store.session(&store.pools.engine, false).await?;
-        session.tainted = true;
-        #[cfg_attr(not(feature = "sqlite"), expect(irrefutable_let_patterns))]
-        let Connection::Postgres(connection) = session.pooled.connection() else {
-            return Err(corrupt("the pool is not PostgreSQL's"));
-        };
-        let rows = answered(async { Ok(connection.fetch_all(script).await?) }).await?;
-        session.tainted = false;
-
-        let row = rows.first().ok_or_else(|| corrupt("the relay returned nothing"))?;
-        let (incarnation, snapshot): (String, String) =
-            (row.try_get("incarnation")?, row.try_get("snapshot")?);
-        // Both go back into the text of the next call.
-        if !incarnation
-            .chars()
-            .chain(snapshot.chars())
-            .all(|c| c.is_ascii_digit() || ".,:".contains(c))
-        {
+        let mut rows = Vec::new();
+        if hint.map_or(store.dialect.prepares, |hint| hint.is_prepared) {
+            rows = session.fetch(prepared_call(hint)).await?;
+        }
+        let is_prepared = !rows.is_empty();
+        if !is_prepared {
+            rows = session.fetch_script(store.dialect.script(&scripted_call(hint))).await?;
+        }
+        let mut row = only_row(rows)?;
+        let pulse = pulse(&mut row)?;
+        let (incarnation, snapshot) = (pulse.incarnation.clone(), row.text()?.to_owned());
+        // Both may go back into the text of the next call.
+        let is_inert = |c: char| c.is_ascii_digit() || ".,:".contains(c);
+        if !incarnation.chars().chain(snapshot.chars()).all(is_inert) {
             return Err(corrupt("the relay returned a malformed hint"));
         }
         *self.hint.lock() = Some(Hint {
-            incarnation: incarnation.clone(),
+            incarnation,
             snapshot,
-            last_turn: row.try_get("last_turn")?,
+            last_turn: row.int()?,
+            head: pulse.head,
+            is_prepared,
             full_scan_at: hint.map_or_else(Instant::now, |hint| hint.full_scan_at),
         });
-        let wait = row.try_get::<Option<i64>, _>("next_delayed_micros")?;
-        Ok(Pulse {
-            head: row.try_get("head")?,
-            behind: row.try_get("behind")?,
-            next_delayed: wait.map(|micros| Duration::from_micros(micros.try_into().unwrap_or(0))),
-            revision: row.try_get("revision")?,
-            nodes_expired: row.try_get("nodes_expired")?,
-            incarnation,
-        })
+        Ok(pulse)
     }
+}
+
+/// It takes a third less time than a script, but cannot choose its isolation.
+fn prepared_call(hint: Option<&Hint>) -> Query<'_> {
+    Query::new(CALL)
+        .bind(CHUNK)
+        .bind(hint.map(|it| it.incarnation.as_str()))
+        .bind(hint.map(|it| it.snapshot.as_str()))
+        .bind(hint.map(|it| it.last_turn))
+        .bind(hint.map(|it| it.head))
+}
+
+fn scripted_call(hint: Option<&Hint>) -> String {
+    let arguments = match hint {
+        Some(Hint { incarnation, snapshot, last_turn, head, .. }) => {
+            format!("{CHUNK}, '{incarnation}', '{snapshot}', {last_turn}, {head}")
+        }
+        None => format!("{CHUNK}, null, null, null, null"),
+    };
+    let call = CALL.replace("$1::int, $2, $3::pg_snapshot, $4, $5", &arguments);
+    format!("set transaction isolation level read committed;\n{call}")
+}
+
+fn pulse(row: &mut Row) -> Result<Pulse> {
+    let wait = |micros: i64| Duration::from_micros(micros.try_into().unwrap_or(0));
+    Ok(Pulse {
+        head: row.int()?,
+        behind: row.flag()?,
+        next_delayed: row.optional_int()?.map(wait),
+        revision: row.int()?,
+        nodes_expired: row.flag()?,
+        news: row.optional_text()?.map(packed::unpack).transpose()?.unwrap_or_default(),
+        incarnation: row.text()?.to_owned(),
+    })
 }

@@ -41,6 +41,14 @@ fn interval(microseconds: i64) -> PgInterval {
     PgInterval { months: 0, days: 0, microseconds }
 }
 
+/// At most this many, with its length.
+fn wire_bytes(value: &Value<'_>) -> usize {
+    match value {
+        Value::Text(Some(text)) => 4 + text.len(),
+        _ => 20,
+    }
+}
+
 /// With a `width`, the cells are rows of that many columns, and go as one array per column.
 pub(crate) fn arguments(
     values: Vec<Value<'_>>,
@@ -48,6 +56,8 @@ pub(crate) fn arguments(
     width: Option<usize>,
 ) -> Result<PgArguments, BoxDynError> {
     let mut arguments = PgArguments::default();
+    let count = values.len() + width.unwrap_or(cells.len());
+    arguments.reserve(count, values.iter().chain(&cells).map(wire_bytes).sum());
     for value in values.iter().chain(if width.is_none() { &cells[..] } else { &[] }) {
         match value {
             Value::Bool(flag) => arguments.add(flag)?,

@@ -167,6 +167,18 @@ impl<'c> Connection<'c> {
         Ok(each_database!(Self, self, connection => connection.execute(script).await.map(drop))?)
     }
 
+    /// The same on PostgreSQL, with their rows. Values come as text, so none may be a time.
+    #[cfg(feature = "postgres")]
+    pub(crate) async fn fetch_script(self, statements: String) -> Result<Vec<Row>> {
+        let script = sqlx::raw_sql(AssertSqlSafe(statements));
+        #[cfg_attr(not(feature = "sqlite"), expect(irrefutable_let_patterns))]
+        let Self::Postgres(connection) = self else {
+            return Err(corrupt("the pool is not PostgreSQL's"));
+        };
+        let rows = connection.fetch_all(script).await?;
+        Ok(rows.into_iter().map(|row| Row { row: AnyRow::Postgres(row), next: 0 }).collect())
+    }
+
     pub(crate) async fn fetch(self, dialect: &Dialect, query: Query<'_>) -> Result<Vec<Row>> {
         let mut rows = Vec::new();
         let keep = |row| {

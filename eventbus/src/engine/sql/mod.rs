@@ -32,6 +32,7 @@ pub(crate) mod handler_transaction;
 mod inspect;
 pub(crate) mod log;
 pub(crate) mod migrate;
+pub(crate) mod packed;
 mod pools;
 pub(crate) mod registration;
 pub(crate) mod roster;

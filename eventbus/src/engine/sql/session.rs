@@ -123,6 +123,14 @@ impl Session<'_> {
         self.for_each(query, keep).await.map(|_| rows)
     }
 
+    #[cfg(feature = "postgres")]
+    pub async fn fetch_script(&mut self, statements: String) -> Result<Vec<Row>> {
+        self.tainted = true;
+        let rows = answered(self.pooled.connection().fetch_script(statements)).await?;
+        self.tainted = self.in_transaction;
+        Ok(rows)
+    }
+
     /// Runs a statement, and counts the rows that it returns.
     pub async fn run(&mut self, query: Query<'_>) -> Result<usize> {
         Ok(self.fetch(query).await?.len())

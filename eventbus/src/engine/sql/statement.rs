@@ -78,7 +78,9 @@ impl<'a> Query<'a> {
         rows: impl IntoIterator<Item = Cells>,
     ) -> Self {
         self.columns = columns.to_vec();
-        self.cells = rows.into_iter().flatten().collect();
+        let rows = rows.into_iter();
+        self.cells = Vec::with_capacity(rows.size_hint().0 * columns.len());
+        self.cells.extend(rows.flatten());
         self
     }
 

@@ -55,6 +55,12 @@ impl Scheduler {
             .collect()
     }
 
+    /// None of its lanes will want an event up to here.
+    pub fn scanned_through(&self) -> Option<Position> {
+        let held = self.lanes.values().filter(|lane| lane.tenure == Tenure::Held);
+        held.map(|lane| lane.scanned).min()
+    }
+
     pub(super) fn is_overweight(&self) -> bool {
         self.weight >= LOG_WEIGHT
     }

@@ -116,8 +116,8 @@ impl Console {
     /// consumer that cannot decode it parks it.
     pub async fn publish(&self, event: JsonEvent) -> Result<EventId> {
         let publication = event.seal(&Limits::default())?;
-        let id = publication.records[0].envelope.id.clone();
-        Ok(self.store()?.append(publication).await?.map_or(id, |original| original.first_id))
+        let own = publication.as_original();
+        Ok(self.store()?.append(publication).await?.unwrap_or(own).first_id)
     }
 }
 
