@@ -37,7 +37,6 @@ pub use self::vocabulary::envelope::{Envelope, EventId};
 pub use self::vocabulary::error::{DecodeError, Error};
 pub use self::vocabulary::event::{Event, Probe};
 pub use self::vocabulary::failure::{Failure, HandlerResult};
-pub use self::vocabulary::inspection::DeadLetterGroup;
 pub use self::vocabulary::limits::Limits;
 pub use self::vocabulary::message::{Message, RawEvent};
 pub use self::vocabulary::metadata::Metadata;

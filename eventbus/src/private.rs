@@ -14,7 +14,7 @@ pub use crate::vocabulary::description::{Describer, Undescribed};
 pub use crate::vocabulary::envelope::Text;
 pub use crate::vocabulary::event::{AnyValue, Storable, Upcast};
 pub use crate::vocabulary::failure::HandlerResult;
-pub use crate::vocabulary::inspection::{EventFilter, Retry, StoredEvent};
+pub use crate::vocabulary::inspection::{DeadLetterGroup, EventFilter, Retry, StoredEvent};
 pub use crate::vocabulary::record::Record;
 pub use crate::wiring::admin::{Console, EventPage, JsonEvent, Tail, Trace, TracedEvent};
 pub use crate::wiring::parameters::Parameter;

@@ -81,7 +81,8 @@ fn a_password_is_not_printed_wherever_it_is_put() {
 
 #[test]
 fn a_bulk_command_needs_to_be_told_what_it_is_for() {
-    for choice in [&[][..], &["--consumer", ""], &["--error", ""], &["a-reference", "--all"]] {
+    let wrong = [["--consumer", ""], ["--error", ""], ["--name", "a.*"], ["a-reference", "--all"]];
+    for choice in wrong.iter().map(|choice| &choice[..]).chain([&[][..]]) {
         let (code, said) = ending(eventbus(&["dead-letters", "discard", "--yes"]).args(choice));
         assert_eq!(code, 2);
         assert!(said.contains("try '--help'"), "{choice:?}: {said}");

@@ -1,4 +1,4 @@
-//! The manual's Rust snippets, as doctests.
+//! The manual's Rust snippets, as doctests. The build script gives them their surroundings.
 //!
 //! Rustdoc links all snippets into one program, so `run` would find the events and consumers of
 //! every page. A snippet that calls it is therefore marked `no_run` or `standalone_crate`.
@@ -6,24 +6,30 @@
 macro_rules! guide {
     ($name:ident, $path:literal $(, $feature:literal)*) => {
         #[cfg(all($(feature = $feature),*))]
-        #[doc = include_str!(concat!("../../", $path))]
+        #[doc = include_str!(concat!(env!("OUT_DIR"), "/", $path))]
         mod $name {}
     };
 }
 
-// A page's name, its path, and the features of this package that its snippets need.
-guide!(readme, "README.md");
+// A page's name, its file, and the features of this package that its snippets need.
+guide!(consumers, "consumers.md");
+guide!(dashboard, "dashboard.md", "dashboard");
+guide!(evolving_events, "evolving-events.md", "schema");
+guide!(kafka, "kafka.md", "kafka");
+guide!(limits, "limits.md");
+guide!(production, "production.md", "postgres");
+guide!(publishing, "publishing.md");
+guide!(telemetry, "telemetry.md", "otel");
+guide!(testing, "testing.md", "testing");
 
-guide!(consumer_attribute, "eventbus-macros/src/docs/consumer.md");
-guide!(event_attribute, "eventbus-macros/src/docs/event.md");
-guide!(events_attribute, "eventbus-macros/src/docs/events.md");
+#[doc = include_str!("../../README.md")]
+mod readme {}
 
-guide!(consumers, "docs/consumers.md");
-guide!(dashboard, "docs/dashboard.md", "dashboard");
-guide!(evolving_events, "docs/evolving-events.md", "schema");
-guide!(kafka, "docs/kafka.md", "kafka");
-guide!(limits, "docs/limits.md");
-guide!(production, "docs/production.md", "postgres");
-guide!(publishing, "docs/publishing.md");
-guide!(telemetry, "docs/telemetry.md", "otel");
-guide!(testing, "docs/testing.md", "testing");
+#[doc = include_str!("../../eventbus-macros/src/docs/consumer.md")]
+mod consumer_attribute {}
+
+#[doc = include_str!("../../eventbus-macros/src/docs/event.md")]
+mod event_attribute {}
+
+#[doc = include_str!("../../eventbus-macros/src/docs/events.md")]
+mod events_attribute {}

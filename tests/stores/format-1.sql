@@ -87,10 +87,10 @@ CREATE FUNCTION eventbus.incarnation() RETURNS text
 
 
 --
--- Name: publish(text, text, text, text, text, text, timestamp with time zone, timestamp with time zone, text, interval); Type: FUNCTION; Schema: eventbus; Owner: -
+-- Name: publish(text, text, text, text, text, text, timestamp with time zone, timestamp with time zone, text, interval, text, text); Type: FUNCTION; Schema: eventbus; Owner: -
 --
 
-CREATE FUNCTION eventbus.publish(name text, payload text, key text DEFAULT NULL::text, tenant text DEFAULT NULL::text, correlation_id text DEFAULT NULL::text, causation_id text DEFAULT NULL::text, occurred_at timestamp with time zone DEFAULT NULL::timestamp with time zone, due_at timestamp with time zone DEFAULT NULL::timestamp with time zone, idempotency_key text DEFAULT NULL::text, idempotency_window interval DEFAULT '24:00:00'::interval) RETURNS text
+CREATE FUNCTION eventbus.publish(name text, payload text, key text DEFAULT NULL::text, tenant text DEFAULT NULL::text, correlation_id text DEFAULT NULL::text, causation_id text DEFAULT NULL::text, occurred_at timestamp with time zone DEFAULT NULL::timestamp with time zone, due_at timestamp with time zone DEFAULT NULL::timestamp with time zone, idempotency_key text DEFAULT NULL::text, idempotency_window interval DEFAULT '24:00:00'::interval, traceparent text DEFAULT NULL::text, tracestate text DEFAULT NULL::text) RETURNS text
     LANGUAGE plpgsql
     AS $_$
 declare
@@ -108,9 +108,16 @@ begin
             name);
     end if;
     if greatest(octet_length(name), octet_length(key), octet_length(tenant),
-        octet_length(correlation_id), octet_length(causation_id), octet_length(idempotency_key)) > 1024
+        octet_length(correlation_id), octet_length(causation_id), octet_length(idempotency_key),
+        octet_length(traceparent), octet_length(tracestate)) > 1024
     then
         raise program_limit_exceeded using message = 'an envelope field is over the limit of 1024 bytes';
+    end if;
+    if idempotency_key = '' then
+        raise invalid_parameter_value using message = 'the idempotency key is empty; pass null for none';
+    end if;
+    if idempotency_key is not null and (idempotency_window > '0') is not true then
+        raise invalid_parameter_value using message = 'the idempotency window must be longer than zero';
     end if;
     if octet_length(payload) > 8388608 then
         raise program_limit_exceeded using message = 'the payload is over the limit of 8388608 bytes';
@@ -135,13 +142,15 @@ begin
 
     occurred_at := coalesce(occurred_at, statement_timestamp());
     if due_at is null then
-        insert into "eventbus".outbox
-            (id, name, key, occurred_at, tenant, correlation_id, causation_id, depth, payload)
-        values (event_id, name, key, occurred_at, tenant, correlation_id, causation_id, 0, payload);
+        insert into "eventbus".outbox (id, name, key, occurred_at, tenant, correlation_id, causation_id,
+            traceparent, tracestate, depth, payload)
+        values (event_id, name, key, occurred_at, tenant, correlation_id, causation_id,
+            traceparent, tracestate, 0, payload);
     else
-        insert into "eventbus".delayed
-            (due_at, id, name, key, occurred_at, tenant, correlation_id, causation_id, depth, payload)
-        values (due_at, event_id, name, key, occurred_at, tenant, correlation_id, causation_id, 0, payload);
+        insert into "eventbus".delayed (due_at, id, name, key, occurred_at, tenant, correlation_id, causation_id,
+            traceparent, tracestate, depth, payload)
+        values (due_at, event_id, name, key, occurred_at, tenant, correlation_id, causation_id,
+            traceparent, tracestate, 0, payload);
     end if;
     -- Commits that notify wait for each other, so only one open transaction at a time does.
     if pg_try_advisory_xact_lock(pg_typeof(null::"eventbus".outbox)::oid::int, 2) then
@@ -208,7 +217,7 @@ declare
     -- Its row type's, since a cast to regclass cannot read the escapes in the schema's name.
     outbox_id constant oid := pg_typeof(null::"eventbus".outbox);
     news_events constant int := 16;
-    news_bytes constant int := 8 * 1024;
+    news_bytes constant int := 6 * 1024;
     released bigint := 0;
     wanted int := chunk;
     places tid[];
@@ -682,8 +691,8 @@ COPY eventbus.consumer (key, id, formerly, ordering, broadcast, holds, takes, pa
 --
 
 COPY eventbus.delayed (turn, due_at, occurred_at, depth, id, name, key, tenant, correlation_id, causation_id, traceparent, tracestate, payload) FROM stdin;
-1	1970-01-01 00:00:00+00	2026-12-26 16:54:08.426437+00	0	01a2b346-252a-74ed-bf1b-3dc23ae76b73	test.ticked.v1	schlüssel "7"	\N	\N	\N	\N	\N	{"key":"schlüssel \\"7\\"","n":7}
-2	2526-08-27 16:54:08.433986+00	2026-12-26 16:54:08.431952+00	0	01a2b346-252f-77a2-9be1-de25642eff66	test.ticked.v1	schlüssel "7"	acme	\N	\N	\N	\N	{"key":"schlüssel \\"7\\"","n":8}
+1	1970-01-01 00:00:00+00	2026-12-26 17:09:38.839517+00	0	01a2b354-5797-718b-a5c9-3e797267691d	test.ticked.v1	schlüssel "7"	\N	\N	\N	\N	\N	{"key":"schlüssel \\"7\\"","n":7}
+2	2526-08-27 17:09:38.845714+00	2026-12-26 17:09:38.843935+00	0	01a2b354-579b-7315-b6bf-4dad46096377	test.ticked.v1	schlüssel "7"	acme	\N	\N	\N	\N	{"key":"schlüssel \\"7\\"","n":8}
 \.
 
 
@@ -692,13 +701,13 @@ COPY eventbus.delayed (turn, due_at, occurred_at, depth, id, name, key, tenant, 
 --
 
 COPY eventbus.delivery (consumer, lane, strand, "position", due_at, published_at, occurred_at, depth, attempts, running, interrupted, dead, reference, cause, last_error, errors, source, flaw, id, name, key, tenant, correlation_id, causation_id, traceparent, tracestate, payload) FROM stdin;
-2	24	6618242337503405348	2	2526-08-27 16:54:08.250675+00	2026-12-26 16:54:08.188776+00	2023-11-14 22:13:20.123456+00	0	1	f	f	f	\N	\N	event 2 fails at attempt 1	[{"attempt":1,"error":"event 2 fails at attempt 1","at_micros":1798304048237603}]	\N	\N	01a2b346-2422-770f-a2fb-6bd04d382786	test.ticked.v1	schlüssel "7"	acme	request	cause	\N	\N	{"key":"schlüssel \\"7\\"","n":2}
-3	56	6618242337503405348	2	\N	2026-12-26 16:54:08.188776+00	2023-11-14 22:13:20.123456+00	0	1	f	f	t	01a2b346247c7750a335629ff08030d1	event # fails at attempt #	event 2 fails at attempt 1	[{"attempt":1,"error":"event 2 fails at attempt 1","at_micros":1798304048252639}]	\N	\N	01a2b346-2422-770f-a2fb-6bd04d382786	test.ticked.v1	schlüssel "7"	acme	request	cause	\N	\N	{"key":"schlüssel \\"7\\"","n":2}
-4	69	2	2	\N	2026-12-26 16:54:08.188776+00	2023-11-14 22:13:20.123456+00	0	1	f	f	t	01a2b346247276998c75d7620f02bdfa	event # fails at attempt #	event 2 fails at attempt 1	[{"attempt":1,"error":"event 2 fails at attempt 1","at_micros":1798304048242046}]	\N	\N	01a2b346-2422-770f-a2fb-6bd04d382786	test.ticked.v1	schlüssel "7"	acme	request	cause	\N	\N	{"key":"schlüssel \\"7\\"","n":2}
-1	1	0	2	2526-08-27 16:54:08.274919+00	2026-12-26 16:54:08.188776+00	2023-11-14 22:13:20.123456+00	0	1	f	f	f	\N	\N	event 2 fails at attempt 1	[{"attempt":1,"error":"event 2 fails at attempt 1","at_micros":1798304048260985}]	\N	\N	01a2b346-2422-770f-a2fb-6bd04d382786	test.ticked.v1	schlüssel "7"	acme	request	cause	\N	\N	{"key":"schlüssel \\"7\\"","n":2}
-2	24	6618242337503405348	3	\N	2026-12-26 16:54:08.202901+00	2026-12-26 16:54:08.19719+00	0	0	f	f	f	\N	\N	\N	[]	\N	\N	01a2b346-2445-7589-8deb-10fc54bde2d0	test.ticked.v1	schlüssel "7"	\N	\N	\N	\N	\N	{"key":"schlüssel \\"7\\"","n":3}
-3	56	6618242337503405348	3	2026-12-26 16:54:08.304303+00	2026-12-26 16:54:08.202901+00	2026-12-26 16:54:08.19719+00	0	0	f	f	f	\N	\N	\N	[]	\N	\N	01a2b346-2445-7589-8deb-10fc54bde2d0	test.ticked.v1	schlüssel "7"	\N	\N	\N	\N	\N	{"key":"schlüssel \\"7\\"","n":3}
-5	98	0	2	2526-08-27 16:54:08.338839+00	2026-12-26 16:54:08.188776+00	2023-11-14 22:13:20.123456+00	0	1	f	f	f	\N	\N	event 2 fails at attempt 1	[{"attempt":1,"error":"event 2 fails at attempt 1","at_micros":1798304048333957}]	\N	\N	01a2b346-2422-770f-a2fb-6bd04d382786	test.ticked.v1	schlüssel "7"	acme	request	cause	\N	\N	{"key":"schlüssel \\"7\\"","n":2}
+2	24	6618242337503405348	2	2526-08-27 17:09:38.730412+00	2026-12-26 17:09:38.686738+00	2023-11-14 22:13:20.123456+00	0	1	f	f	f	\N	\N	event 2 fails at attempt 1	[{"attempt":1,"error":"event 2 fails at attempt 1","at_micros":1798304978718924}]	\N	\N	01a2b354-56f5-76c3-8ea9-444a3e2175d1	test.ticked.v1	schlüssel "7"	acme	request	cause	\N	\N	{"key":"schlüssel \\"7\\"","n":2}
+4	69	2	2	\N	2026-12-26 17:09:38.686738+00	2023-11-14 22:13:20.123456+00	0	1	f	f	t	01a2b354572472d4b4832758498bfcda	event # fails at attempt #	event 2 fails at attempt 1	[{"attempt":1,"error":"event 2 fails at attempt 1","at_micros":1798304978724534}]	\N	\N	01a2b354-56f5-76c3-8ea9-444a3e2175d1	test.ticked.v1	schlüssel "7"	acme	request	cause	\N	\N	{"key":"schlüssel \\"7\\"","n":2}
+3	56	6618242337503405348	2	\N	2026-12-26 17:09:38.686738+00	2023-11-14 22:13:20.123456+00	0	1	f	f	t	01a2b354572775cc88bc8d3e7cbfc2f9	event # fails at attempt #	event 2 fails at attempt 1	[{"attempt":1,"error":"event 2 fails at attempt 1","at_micros":1798304978727335}]	\N	\N	01a2b354-56f5-76c3-8ea9-444a3e2175d1	test.ticked.v1	schlüssel "7"	acme	request	cause	\N	\N	{"key":"schlüssel \\"7\\"","n":2}
+1	1	0	2	2526-08-27 17:09:38.745318+00	2026-12-26 17:09:38.686738+00	2023-11-14 22:13:20.123456+00	0	1	f	f	f	\N	\N	event 2 fails at attempt 1	[{"attempt":1,"error":"event 2 fails at attempt 1","at_micros":1798304978740409}]	\N	\N	01a2b354-56f5-76c3-8ea9-444a3e2175d1	test.ticked.v1	schlüssel "7"	acme	request	cause	\N	\N	{"key":"schlüssel \\"7\\"","n":2}
+2	24	6618242337503405348	3	\N	2026-12-26 17:09:38.695286+00	2026-12-26 17:09:38.691908+00	0	0	f	f	f	\N	\N	\N	[]	\N	\N	01a2b354-5703-75d0-8fc2-29971dd2a3f5	test.ticked.v1	schlüssel "7"	\N	\N	\N	\N	\N	{"key":"schlüssel \\"7\\"","n":3}
+5	98	0	2	2526-08-27 17:09:38.764831+00	2026-12-26 17:09:38.686738+00	2023-11-14 22:13:20.123456+00	0	1	f	f	f	\N	\N	event 2 fails at attempt 1	[{"attempt":1,"error":"event 2 fails at attempt 1","at_micros":1798304978758985}]	\N	\N	01a2b354-56f5-76c3-8ea9-444a3e2175d1	test.ticked.v1	schlüssel "7"	acme	request	cause	\N	\N	{"key":"schlüssel \\"7\\"","n":2}
+3	56	6618242337503405348	3	2026-12-26 17:09:38.769204+00	2026-12-26 17:09:38.695286+00	2026-12-26 17:09:38.691908+00	0	0	f	f	f	\N	\N	\N	[]	\N	\N	01a2b354-5703-75d0-8fc2-29971dd2a3f5	test.ticked.v1	schlüssel "7"	\N	\N	\N	\N	\N	{"key":"schlüssel \\"7\\"","n":3}
 \.
 
 
@@ -707,7 +716,7 @@ COPY eventbus.delivery (consumer, lane, strand, "position", due_at, published_at
 --
 
 COPY eventbus.idempotency_key (scope, first_id, events, expires_at) FROM stdin;
-a1390abc6dab71e868da91321d669cf88ffe85c92c3636f69bccbfc83ddf5baf	01a2b346-252f-77a2-9be1-de25642eff66	1	2526-08-27 16:54:08.433986+00
+a1390abc6dab71e868da91321d669cf88ffe85c92c3636f69bccbfc83ddf5baf	01a2b354-579b-7315-b6bf-4dad46096377	1	2526-08-27 17:09:38.845714+00
 \.
 
 
@@ -716,104 +725,104 @@ a1390abc6dab71e868da91321d669cf88ffe85c92c3636f69bccbfc83ddf5baf	01a2b346-252f-7
 --
 
 COPY eventbus.lane (id, consumer, number, private_to, topic, base, kafka_floor, cursor, suspect_through, holder, token, claimed_under) FROM stdin;
-1	1	0	\N	\N	0	\N	2	0	\N	2	1798303559.348853:16408
-2	2	0	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
-3	2	1	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
-4	2	2	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
-5	2	3	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
-6	2	4	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
-7	2	5	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
-8	2	6	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
-9	2	7	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
-10	2	8	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
-11	2	9	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
-12	2	10	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
-13	2	11	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
-14	2	12	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
-15	2	13	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
-16	2	14	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
-17	2	15	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
-18	2	16	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
-19	2	17	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
-20	2	18	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
-21	2	19	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
-22	2	20	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
-23	2	21	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
-24	2	22	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
-25	2	23	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
-26	2	24	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
-27	2	25	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
-66	4	0	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
-67	4	1	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
-68	4	2	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
-69	4	3	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
-70	4	4	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
-71	4	5	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
-72	4	6	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
-73	4	7	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
-74	4	8	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
-75	4	9	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
-76	4	10	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
-77	4	11	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
-78	4	12	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
-79	4	13	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
-80	4	14	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
-81	4	15	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
-82	4	16	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
-83	4	17	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
-84	4	18	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
-85	4	19	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
-86	4	20	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
-87	4	21	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
-88	4	22	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
-45	3	11	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
-46	3	12	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
-47	3	13	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
-98	5	0	\N	\N	0	\N	2	0	\N	2	1798303559.348853:16408
-28	2	26	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
-29	2	27	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
-30	2	28	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
-31	2	29	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
-32	2	30	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
-33	2	31	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
-89	4	23	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
-90	4	24	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
-91	4	25	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
-92	4	26	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
-93	4	27	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
-94	4	28	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
-95	4	29	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
-96	4	30	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
-97	4	31	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
-34	3	0	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
-35	3	1	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
-36	3	2	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
-37	3	3	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
-38	3	4	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
-39	3	5	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
-40	3	6	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
-41	3	7	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
-42	3	8	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
-43	3	9	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
-44	3	10	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
-48	3	14	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
-49	3	15	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
-50	3	16	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
-51	3	17	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
-52	3	18	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
-53	3	19	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
-54	3	20	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
-55	3	21	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
-56	3	22	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
-57	3	23	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
-58	3	24	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
-59	3	25	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
-60	3	26	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
-61	3	27	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
-62	3	28	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
-63	3	29	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
-64	3	30	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
-65	3	31	\N	\N	0	\N	4	0	\N	2	1798303559.348853:16408
+2	2	0	\N	\N	0	\N	4	0	\N	2	1798303559.348853:45180
+3	2	1	\N	\N	0	\N	4	0	\N	2	1798303559.348853:45180
+4	2	2	\N	\N	0	\N	4	0	\N	2	1798303559.348853:45180
+5	2	3	\N	\N	0	\N	4	0	\N	2	1798303559.348853:45180
+6	2	4	\N	\N	0	\N	4	0	\N	2	1798303559.348853:45180
+7	2	5	\N	\N	0	\N	4	0	\N	2	1798303559.348853:45180
+8	2	6	\N	\N	0	\N	4	0	\N	2	1798303559.348853:45180
+9	2	7	\N	\N	0	\N	4	0	\N	2	1798303559.348853:45180
+10	2	8	\N	\N	0	\N	4	0	\N	2	1798303559.348853:45180
+11	2	9	\N	\N	0	\N	4	0	\N	2	1798303559.348853:45180
+12	2	10	\N	\N	0	\N	4	0	\N	2	1798303559.348853:45180
+13	2	11	\N	\N	0	\N	4	0	\N	2	1798303559.348853:45180
+14	2	12	\N	\N	0	\N	4	0	\N	2	1798303559.348853:45180
+15	2	13	\N	\N	0	\N	4	0	\N	2	1798303559.348853:45180
+16	2	14	\N	\N	0	\N	4	0	\N	2	1798303559.348853:45180
+17	2	15	\N	\N	0	\N	4	0	\N	2	1798303559.348853:45180
+18	2	16	\N	\N	0	\N	4	0	\N	2	1798303559.348853:45180
+19	2	17	\N	\N	0	\N	4	0	\N	2	1798303559.348853:45180
+20	2	18	\N	\N	0	\N	4	0	\N	2	1798303559.348853:45180
+45	3	11	\N	\N	0	\N	4	0	\N	2	1798303559.348853:45180
+66	4	0	\N	\N	0	\N	4	0	\N	2	1798303559.348853:45180
+67	4	1	\N	\N	0	\N	4	0	\N	2	1798303559.348853:45180
+68	4	2	\N	\N	0	\N	4	0	\N	2	1798303559.348853:45180
+69	4	3	\N	\N	0	\N	4	0	\N	2	1798303559.348853:45180
+70	4	4	\N	\N	0	\N	4	0	\N	2	1798303559.348853:45180
+71	4	5	\N	\N	0	\N	4	0	\N	2	1798303559.348853:45180
+72	4	6	\N	\N	0	\N	4	0	\N	2	1798303559.348853:45180
+73	4	7	\N	\N	0	\N	4	0	\N	2	1798303559.348853:45180
+74	4	8	\N	\N	0	\N	4	0	\N	2	1798303559.348853:45180
+75	4	9	\N	\N	0	\N	4	0	\N	2	1798303559.348853:45180
+76	4	10	\N	\N	0	\N	4	0	\N	2	1798303559.348853:45180
+77	4	11	\N	\N	0	\N	4	0	\N	2	1798303559.348853:45180
+78	4	12	\N	\N	0	\N	4	0	\N	2	1798303559.348853:45180
+79	4	13	\N	\N	0	\N	4	0	\N	2	1798303559.348853:45180
+80	4	14	\N	\N	0	\N	4	0	\N	2	1798303559.348853:45180
+81	4	15	\N	\N	0	\N	4	0	\N	2	1798303559.348853:45180
+98	5	0	\N	\N	0	\N	2	0	\N	2	1798303559.348853:45180
+1	1	0	\N	\N	0	\N	2	0	\N	2	1798303559.348853:45180
+83	4	17	\N	\N	0	\N	4	0	\N	2	1798303559.348853:45180
+84	4	18	\N	\N	0	\N	4	0	\N	2	1798303559.348853:45180
+85	4	19	\N	\N	0	\N	4	0	\N	2	1798303559.348853:45180
+86	4	20	\N	\N	0	\N	4	0	\N	2	1798303559.348853:45180
+87	4	21	\N	\N	0	\N	4	0	\N	2	1798303559.348853:45180
+88	4	22	\N	\N	0	\N	4	0	\N	2	1798303559.348853:45180
+89	4	23	\N	\N	0	\N	4	0	\N	2	1798303559.348853:45180
+90	4	24	\N	\N	0	\N	4	0	\N	2	1798303559.348853:45180
+91	4	25	\N	\N	0	\N	4	0	\N	2	1798303559.348853:45180
+92	4	26	\N	\N	0	\N	4	0	\N	2	1798303559.348853:45180
+93	4	27	\N	\N	0	\N	4	0	\N	2	1798303559.348853:45180
+94	4	28	\N	\N	0	\N	4	0	\N	2	1798303559.348853:45180
+95	4	29	\N	\N	0	\N	4	0	\N	2	1798303559.348853:45180
+96	4	30	\N	\N	0	\N	4	0	\N	2	1798303559.348853:45180
+97	4	31	\N	\N	0	\N	4	0	\N	2	1798303559.348853:45180
+28	2	26	\N	\N	0	\N	4	0	\N	2	1798303559.348853:45180
+29	2	27	\N	\N	0	\N	4	0	\N	2	1798303559.348853:45180
+30	2	28	\N	\N	0	\N	4	0	\N	2	1798303559.348853:45180
+31	2	29	\N	\N	0	\N	4	0	\N	2	1798303559.348853:45180
+32	2	30	\N	\N	0	\N	4	0	\N	2	1798303559.348853:45180
+33	2	31	\N	\N	0	\N	4	0	\N	2	1798303559.348853:45180
+82	4	16	\N	\N	0	\N	4	0	\N	2	1798303559.348853:45180
+21	2	19	\N	\N	0	\N	4	0	\N	2	1798303559.348853:45180
+22	2	20	\N	\N	0	\N	4	0	\N	2	1798303559.348853:45180
+23	2	21	\N	\N	0	\N	4	0	\N	2	1798303559.348853:45180
+24	2	22	\N	\N	0	\N	4	0	\N	2	1798303559.348853:45180
+25	2	23	\N	\N	0	\N	4	0	\N	2	1798303559.348853:45180
+26	2	24	\N	\N	0	\N	4	0	\N	2	1798303559.348853:45180
+27	2	25	\N	\N	0	\N	4	0	\N	2	1798303559.348853:45180
+34	3	0	\N	\N	0	\N	4	0	\N	2	1798303559.348853:45180
+35	3	1	\N	\N	0	\N	4	0	\N	2	1798303559.348853:45180
+36	3	2	\N	\N	0	\N	4	0	\N	2	1798303559.348853:45180
+37	3	3	\N	\N	0	\N	4	0	\N	2	1798303559.348853:45180
+38	3	4	\N	\N	0	\N	4	0	\N	2	1798303559.348853:45180
+39	3	5	\N	\N	0	\N	4	0	\N	2	1798303559.348853:45180
+40	3	6	\N	\N	0	\N	4	0	\N	2	1798303559.348853:45180
+41	3	7	\N	\N	0	\N	4	0	\N	2	1798303559.348853:45180
+42	3	8	\N	\N	0	\N	4	0	\N	2	1798303559.348853:45180
+43	3	9	\N	\N	0	\N	4	0	\N	2	1798303559.348853:45180
+44	3	10	\N	\N	0	\N	4	0	\N	2	1798303559.348853:45180
+46	3	12	\N	\N	0	\N	4	0	\N	2	1798303559.348853:45180
+47	3	13	\N	\N	0	\N	4	0	\N	2	1798303559.348853:45180
+48	3	14	\N	\N	0	\N	4	0	\N	2	1798303559.348853:45180
+49	3	15	\N	\N	0	\N	4	0	\N	2	1798303559.348853:45180
+50	3	16	\N	\N	0	\N	4	0	\N	2	1798303559.348853:45180
+51	3	17	\N	\N	0	\N	4	0	\N	2	1798303559.348853:45180
+52	3	18	\N	\N	0	\N	4	0	\N	2	1798303559.348853:45180
+53	3	19	\N	\N	0	\N	4	0	\N	2	1798303559.348853:45180
+54	3	20	\N	\N	0	\N	4	0	\N	2	1798303559.348853:45180
+55	3	21	\N	\N	0	\N	4	0	\N	2	1798303559.348853:45180
+56	3	22	\N	\N	0	\N	4	0	\N	2	1798303559.348853:45180
+57	3	23	\N	\N	0	\N	4	0	\N	2	1798303559.348853:45180
+58	3	24	\N	\N	0	\N	4	0	\N	2	1798303559.348853:45180
+59	3	25	\N	\N	0	\N	4	0	\N	2	1798303559.348853:45180
+60	3	26	\N	\N	0	\N	4	0	\N	2	1798303559.348853:45180
+61	3	27	\N	\N	0	\N	4	0	\N	2	1798303559.348853:45180
+62	3	28	\N	\N	0	\N	4	0	\N	2	1798303559.348853:45180
+63	3	29	\N	\N	0	\N	4	0	\N	2	1798303559.348853:45180
+64	3	30	\N	\N	0	\N	4	0	\N	2	1798303559.348853:45180
+65	3	31	\N	\N	0	\N	4	0	\N	2	1798303559.348853:45180
 \.
 
 
@@ -822,10 +831,10 @@ COPY eventbus.lane (id, consumer, number, private_to, topic, base, kafka_floor, 
 --
 
 COPY eventbus.log ("position", published_at, occurred_at, depth, id, name, key, tenant, correlation_id, causation_id, traceparent, tracestate, payload) FROM stdin;
-1	2026-12-26 16:54:08.153522+00	2026-12-26 16:54:08.14935+00	0	01a2b346-2415-7481-ad23-37fd6713906d	test.ticked.v1	1	\N	\N	\N	\N	\N	{"key":"1","n":1}
-2	2026-12-26 16:54:08.188776+00	2023-11-14 22:13:20.123456+00	0	01a2b346-2422-770f-a2fb-6bd04d382786	test.ticked.v1	schlüssel "7"	acme	request	cause	\N	\N	{"key":"schlüssel \\"7\\"","n":2}
-3	2026-12-26 16:54:08.202901+00	2026-12-26 16:54:08.19719+00	0	01a2b346-2445-7589-8deb-10fc54bde2d0	test.ticked.v1	schlüssel "7"	\N	\N	\N	\N	\N	{"key":"schlüssel \\"7\\"","n":3}
-4	2026-12-26 16:54:08.202901+00	2026-12-26 16:54:08.19719+00	0	01a2b346-2445-7589-8deb-10fc54bde2d1	test.ticked.v1	4	\N	\N	\N	\N	\N	{"key":"4","n":4}
+1	2026-12-26 17:09:38.673577+00	2026-12-26 17:09:38.670364+00	0	01a2b354-56ee-777d-8ed2-414349c6ba23	test.ticked.v1	1	\N	\N	\N	\N	\N	{"key":"1","n":1}
+2	2026-12-26 17:09:38.686738+00	2023-11-14 22:13:20.123456+00	0	01a2b354-56f5-76c3-8ea9-444a3e2175d1	test.ticked.v1	schlüssel "7"	acme	request	cause	\N	\N	{"key":"schlüssel \\"7\\"","n":2}
+3	2026-12-26 17:09:38.695286+00	2026-12-26 17:09:38.691908+00	0	01a2b354-5703-75d0-8fc2-29971dd2a3f5	test.ticked.v1	schlüssel "7"	\N	\N	\N	\N	\N	{"key":"schlüssel \\"7\\"","n":3}
+4	2026-12-26 17:09:38.695286+00	2026-12-26 17:09:38.691908+00	0	01a2b354-5703-75d0-8fc2-29971dd2a3f6	test.ticked.v1	4	\N	\N	\N	\N	\N	{"key":"4","n":4}
 \.
 
 
@@ -842,7 +851,7 @@ COPY eventbus.member (consumer, node, takes) FROM stdin;
 --
 
 COPY eventbus.meta (singleton, format, oldest_compatible_format, revision, pruned_through, identity, forwarded_after) FROM stdin;
-t	1	1	14	0	33b2bb7d-a8e7-4c8f-bec9-e8a24b159686	\N
+t	1	1	14	0	a22472c7-49e8-4451-a19f-01e1ec94d7a6	\N
 \.
 
 
@@ -859,8 +868,8 @@ COPY eventbus.node (id, expires_at, leaving) FROM stdin;
 --
 
 COPY eventbus.outbox (turn, xid, published_at, occurred_at, depth, id, name, key, tenant, correlation_id, causation_id, traceparent, tracestate, payload) FROM stdin;
-5	770	2026-12-26 16:54:08.425224+00	2026-12-26 16:54:08.423285+00	0	01a2b346-2527-70a8-826e-950840916640	test.ticked.v1	schlüssel "7"	\N	\N	\N	\N	\N	{"key":"schlüssel \\"7\\"","n":5}
-6	770	2026-12-26 16:54:08.425224+00	2026-12-26 16:54:08.423285+00	0	01a2b346-2527-70a8-826e-950840916641	test.ticked.v1	schlüssel "7"	\N	\N	\N	\N	\N	{"key":"schlüssel \\"7\\"","n":6}
+5	13156	2026-12-26 17:09:38.83847+00	2026-12-26 17:09:38.837078+00	0	01a2b354-5795-7470-a4d4-cf124c89579d	test.ticked.v1	schlüssel "7"	\N	\N	\N	\N	\N	{"key":"schlüssel \\"7\\"","n":5}
+6	13156	2026-12-26 17:09:38.83847+00	2026-12-26 17:09:38.837078+00	0	01a2b354-5795-7470-a4d4-cf124c89579e	test.ticked.v1	schlüssel "7"	\N	\N	\N	\N	\N	{"key":"schlüssel \\"7\\"","n":6}
 \.
 
 
@@ -1053,94 +1062,94 @@ ALTER TABLE ONLY public.ledger
 
 
 --
--- Name: delayed_due_at_turn_idx; Type: INDEX; Schema: eventbus; Owner: -
+-- Name: dead_by_age; Type: INDEX; Schema: eventbus; Owner: -
 --
 
-CREATE INDEX delayed_due_at_turn_idx ON eventbus.delayed USING btree (due_at, turn);
-
-
---
--- Name: delivery_consumer_cause_published_at_position_lane_idx; Type: INDEX; Schema: eventbus; Owner: -
---
-
-CREATE INDEX delivery_consumer_cause_published_at_position_lane_idx ON eventbus.delivery USING btree (consumer, cause, published_at, "position", lane) WHERE dead;
+CREATE INDEX dead_by_age ON eventbus.delivery USING btree (published_at, "position", lane) WHERE dead;
 
 
 --
--- Name: delivery_consumer_due_at_position_idx; Type: INDEX; Schema: eventbus; Owner: -
+-- Name: dead_by_cause; Type: INDEX; Schema: eventbus; Owner: -
 --
 
-CREATE INDEX delivery_consumer_due_at_position_idx ON eventbus.delivery USING btree (consumer, due_at, "position") WHERE (due_at IS NOT NULL);
-
-
---
--- Name: delivery_consumer_lane_idx; Type: INDEX; Schema: eventbus; Owner: -
---
-
-CREATE INDEX delivery_consumer_lane_idx ON eventbus.delivery USING btree (consumer, lane) WHERE dead;
+CREATE INDEX dead_by_cause ON eventbus.delivery USING btree (consumer, cause, published_at, "position", lane) WHERE dead;
 
 
 --
--- Name: delivery_expr_strand_dead_position_idx; Type: INDEX; Schema: eventbus; Owner: -
+-- Name: dead_by_consumer; Type: INDEX; Schema: eventbus; Owner: -
 --
 
-CREATE INDEX delivery_expr_strand_dead_position_idx ON eventbus.delivery USING btree (((lane + 0)), strand, dead, "position");
-
-
---
--- Name: delivery_lane_idx; Type: INDEX; Schema: eventbus; Owner: -
---
-
-CREATE INDEX delivery_lane_idx ON eventbus.delivery USING btree (lane) WHERE running;
+CREATE INDEX dead_by_consumer ON eventbus.delivery USING btree (consumer, lane) WHERE dead;
 
 
 --
--- Name: delivery_published_at_position_lane_idx; Type: INDEX; Schema: eventbus; Owner: -
+-- Name: dead_by_reference; Type: INDEX; Schema: eventbus; Owner: -
 --
 
-CREATE INDEX delivery_published_at_position_lane_idx ON eventbus.delivery USING btree (published_at, "position", lane) WHERE dead;
-
-
---
--- Name: delivery_reference_idx; Type: INDEX; Schema: eventbus; Owner: -
---
-
-CREATE UNIQUE INDEX delivery_reference_idx ON eventbus.delivery USING btree (reference) WHERE (reference IS NOT NULL);
+CREATE UNIQUE INDEX dead_by_reference ON eventbus.delivery USING btree (reference) WHERE (reference IS NOT NULL);
 
 
 --
--- Name: idempotency_key_expires_at_idx; Type: INDEX; Schema: eventbus; Owner: -
+-- Name: delayed_by_due; Type: INDEX; Schema: eventbus; Owner: -
 --
 
-CREATE INDEX idempotency_key_expires_at_idx ON eventbus.idempotency_key USING btree (expires_at);
-
-
---
--- Name: lane_consumer_idx; Type: INDEX; Schema: eventbus; Owner: -
---
-
-CREATE INDEX lane_consumer_idx ON eventbus.lane USING btree (consumer);
+CREATE INDEX delayed_by_due ON eventbus.delayed USING btree (due_at, turn);
 
 
 --
--- Name: log_substr_position_idx; Type: INDEX; Schema: eventbus; Owner: -
+-- Name: delivery_by_due; Type: INDEX; Schema: eventbus; Owner: -
 --
 
-CREATE INDEX log_substr_position_idx ON eventbus.log USING btree (substr(correlation_id, 1, 200), "position") WHERE (correlation_id IS NOT NULL);
-
-
---
--- Name: outbox_xid_idx; Type: INDEX; Schema: eventbus; Owner: -
---
-
-CREATE INDEX outbox_xid_idx ON eventbus.outbox USING btree (xid);
+CREATE INDEX delivery_by_due ON eventbus.delivery USING btree (consumer, due_at, "position") WHERE (due_at IS NOT NULL);
 
 
 --
--- Name: receipt_expires_at_idx; Type: INDEX; Schema: eventbus; Owner: -
+-- Name: delivery_by_strand; Type: INDEX; Schema: eventbus; Owner: -
 --
 
-CREATE INDEX receipt_expires_at_idx ON eventbus.receipt USING btree (expires_at);
+CREATE INDEX delivery_by_strand ON eventbus.delivery USING btree (((lane + 0)), strand, dead, "position");
+
+
+--
+-- Name: delivery_running; Type: INDEX; Schema: eventbus; Owner: -
+--
+
+CREATE INDEX delivery_running ON eventbus.delivery USING btree (lane) WHERE running;
+
+
+--
+-- Name: idempotency_key_by_expiry; Type: INDEX; Schema: eventbus; Owner: -
+--
+
+CREATE INDEX idempotency_key_by_expiry ON eventbus.idempotency_key USING btree (expires_at);
+
+
+--
+-- Name: lane_by_consumer; Type: INDEX; Schema: eventbus; Owner: -
+--
+
+CREATE INDEX lane_by_consumer ON eventbus.lane USING btree (consumer);
+
+
+--
+-- Name: log_by_correlation; Type: INDEX; Schema: eventbus; Owner: -
+--
+
+CREATE INDEX log_by_correlation ON eventbus.log USING btree (substr(correlation_id, 1, 200), "position") WHERE (correlation_id IS NOT NULL);
+
+
+--
+-- Name: outbox_by_xid; Type: INDEX; Schema: eventbus; Owner: -
+--
+
+CREATE INDEX outbox_by_xid ON eventbus.outbox USING btree (xid);
+
+
+--
+-- Name: receipt_by_expiry; Type: INDEX; Schema: eventbus; Owner: -
+--
+
+CREATE INDEX receipt_by_expiry ON eventbus.receipt USING btree (expires_at);
 
 
 --

@@ -14,6 +14,9 @@ use crate::policy::routing::{lane_number, strand_hash};
 use crate::vocabulary::config::Ordering;
 use crate::vocabulary::record::Position;
 
+/// The start of the IDs of the library's own consumers.
+pub(crate) const RESERVED: &str = "eventbus.";
+
 /// The ID of the consumer that sends the log to Kafka.
 pub(crate) const FORWARDER: &str = "eventbus.kafka-forwarder";
 

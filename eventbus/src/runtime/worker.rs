@@ -68,6 +68,7 @@ impl Worker {
             self.events_since_nudge = 0;
             consumer.attention.notify_one();
         }
+        self.job.spent.clear();
         found
     }
 

@@ -114,7 +114,7 @@ impl DeadLetterFilter {
         Self { consumer: Some(id.into()), ..self }
     }
 
-    /// Only those of the groups with this [`cause`](crate::DeadLetterGroup::cause).
+    /// Only those with this cause, as `eventbus dead-letters groups` and the dashboard show it.
     pub fn cause(self, cause: impl Into<String>) -> Self {
         Self { cause: Some(cause.into()), ..self }
     }

@@ -56,6 +56,12 @@ impl From<&str> for EventId {
     }
 }
 
+impl From<String> for EventId {
+    fn from(id: String) -> Self {
+        id.as_str().into()
+    }
+}
+
 impl From<EventId> for String {
     fn from(id: EventId) -> Self {
         id.as_str().to_owned()

@@ -67,7 +67,7 @@ impl fmt::Display for Failure {
 }
 
 /// What a handler may return: `()`, or `Result<(), E>` where `E` is a [`Failure`] or converts
-/// into a boxed error. `Kind` only keeps the implementations apart.
+/// into a boxed error. `Kind` only keeps the implementations apart. Never implement it by hand.
 #[diagnostic::on_unimplemented(
     message = "a handler cannot return `{Self}`",
     label = "unsupported return type",

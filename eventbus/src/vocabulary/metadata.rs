@@ -25,7 +25,8 @@ impl Metadata {
         self.attempt
     }
 
-    /// The event's place in the log, as [`Seek::Position`](crate::Seek::Position) takes it.
+    /// The event's place in the log, or on Kafka in its partition, as
+    /// [`Seek::Position`](crate::Seek::Position) takes it.
     pub fn position(&self) -> u64 {
         self.record.position.unsigned_abs()
     }

@@ -107,7 +107,8 @@ impl Broker {
         let _alone = node.enrolling.lock().await;
         node.check_not_stopping()?;
         let states = (!node.settings.publish_only).then_some(&node.states);
-        let around = Surroundings { engine: node.traits.name, states, running: node.identities() };
+        let around =
+            Surroundings { engine: Some(node.traits.name), states, running: node.identities() };
         Error::check(checks::problems(std::slice::from_ref(&registration), around))?;
         node.enrol(vec![registration.definition]).await
     }

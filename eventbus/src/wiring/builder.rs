@@ -153,17 +153,22 @@ impl Builder {
         let (mut consumers, wrongly_chosen) = registry::choose(self.only.as_deref());
         consumers.append(&mut self.subscribed);
         problems.extend(registry::name_clashes().into_iter().chain(wrongly_chosen));
-        let engine = engine.map_err(|error| error.after(&mut problems))?;
-        problems.extend(settings_mistakes(&self.settings, &engine).map(str::to_owned));
+        let chosen = engine.as_ref().ok();
+        problems.extend(settings_mistakes(&self.settings, chosen).map(str::to_owned));
         let states = calls_handlers.then_some(&self.states);
-        let around = Surroundings { engine: engine.name(), states, running: Vec::new() };
+        let around = Surroundings { engine: chosen.map(Kind::name), states, running: Vec::new() };
         problems.extend(checks::problems(&consumers, around));
+        let engine = engine.map_err(|error| error.after(&mut problems))?;
+        engine.check().map_err(|error| error.after(&mut problems))?;
         Error::check(problems)?;
         Ok((engine, consumers.into_iter().map(|it| it.definition).collect()))
     }
 }
 
-fn settings_mistakes(settings: &Settings, engine: &Kind) -> impl Iterator<Item = &'static str> {
+fn settings_mistakes(
+    settings: &Settings,
+    engine: Option<&Kind>,
+) -> impl Iterator<Item = &'static str> {
     [
         (
             !(SHORTEST_LEASE..=DAY).contains(&settings.tenancy.lease),
@@ -171,7 +176,7 @@ fn settings_mistakes(settings: &Settings, engine: &Kind) -> impl Iterator<Item =
         ),
         (settings.idempotency_window.is_zero(), "`idempotency_window` must be longer than zero"),
         (
-            settings.publish_only && matches!(engine, Kind::Memory),
+            settings.publish_only && matches!(engine, Some(Kind::Memory)),
             "`publish_only` leaves events to other nodes, which the memory engine cannot have; use \
              SQLite or PostgreSQL",
         ),

@@ -1,7 +1,7 @@
 //! The mistakes that can be found in consumers before anything runs.
 
 use super::registration::Registration;
-use crate::engine::partition::FORWARDER;
+use crate::engine::partition::RESERVED;
 use crate::runtime::definition::{Definition, Need};
 use crate::runtime::node::States;
 use crate::vocabulary::config::Ordering;
@@ -10,7 +10,8 @@ const LONGEST_ID: usize = 255;
 
 /// What new consumers would run among.
 pub(super) struct Surroundings<'a> {
-    pub engine: &'static str,
+    /// `None` if the choice of engine was itself a mistake.
+    pub engine: Option<&'static str>,
     /// `None` on a node that only publishes, and so calls no handler.
     pub states: Option<&'a States>,
     /// The ID of each running consumer, with the one that it is renamed from.
@@ -45,8 +46,9 @@ fn identity_mistakes(
     if !(1..=LONGEST_ID).contains(&id.len()) || id.contains(char::is_control) {
         mistakes.push(format!("an ID must have 1 to {LONGEST_ID} bytes and no control character"));
     }
-    if [Some(id), former].into_iter().flatten().any(|it| it == FORWARDER) {
-        mistakes.push(format!("the ID {FORWARDER:?} is the library's own; choose another"));
+    if [Some(id), former].into_iter().flatten().any(|it| it.starts_with(RESERVED)) {
+        mistakes
+            .push(format!("IDs that start with {RESERVED:?} are the library's; choose another"));
     }
     if former == Some(id) {
         mistakes.push("`renamed_from` is its own ID; remove it".to_owned());
@@ -96,11 +98,13 @@ fn unmet_needs(definition: &Definition, around: &Surroundings<'_>) -> Vec<String
         Need::Nothing => None,
         Need::State(id, name) => (!states.contains_key(&id))
             .then(|| format!("it takes `State<{name}>`; pass a value of that type to `.state(…)`")),
-        Need::Transaction(engine) if engine != around.engine => Some(format!(
-            "it takes a {engine} connection, which the {} engine cannot commit with its \
-             acknowledgement; run on {engine}, or take a pool as `State`",
-            around.engine
-        )),
+        Need::Transaction(engine) if around.engine.is_some_and(|chosen| chosen != engine) => {
+            Some(format!(
+                "it takes a {engine} connection, which the {} engine cannot commit with its \
+                 acknowledgement; run on {engine}, or take a pool as `State`",
+                around.engine?
+            ))
+        }
         Need::Transaction(_) => {
             transactions += 1;
             (transactions == 2).then(|| "it takes two connections; there is only one".to_owned())

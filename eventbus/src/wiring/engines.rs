@@ -61,6 +61,17 @@ impl Kind {
         }
     }
 
+    /// Finds the mistakes in its options that take no connection to see.
+    pub fn check(&self) -> Result<()> {
+        match self {
+            #[cfg(feature = "postgres")]
+            Self::Postgres(engine) => engine.check(),
+            #[cfg(kafka)]
+            Self::Kafka(kafka) => kafka.0.check(),
+            _ => Ok(()),
+        }
+    }
+
     /// With `create`, a missing SQLite file is made.
     #[cfg_attr(not(sql), expect(unused_variables))]
     pub async fn open(self, tenancy: Tenancy, create: bool) -> Result<Arc<dyn Store>> {
@@ -96,7 +107,7 @@ impl Kind {
     fn of_url(url: &str) -> Result<Self> {
         let scheme = url.split_once(':').map(|(scheme, _)| scheme);
         let feature = match scheme {
-            Some("memory") => return Ok(Self::Memory),
+            Some("memory") if url == "memory:" => return Ok(Self::Memory),
             #[cfg(feature = "sqlite")]
             Some("sqlite") => return Ok(Self::SqliteUrl(url.to_owned())),
             #[cfg(feature = "postgres")]
@@ -106,7 +117,10 @@ impl Kind {
             other => other.filter(|scheme| ["sqlite", "postgres"].contains(scheme)),
         };
         Err(Error::setup(feature.map_or_else(
-            || "the engine's URL must start with `memory:`, `sqlite:` or `postgres://`".to_owned(),
+            || {
+                "the engine's URL must be `memory:`, or start with `sqlite:` or `postgres://`"
+                    .to_owned()
+            },
             |feature| {
                 format!("this URL needs the feature `{feature}` of eventbus-outbox; turn it on")
             },

@@ -146,10 +146,12 @@ async fn all_mistakes_in_the_set_up_come_back_in_one_error(rig: &Rig) {
         spy.on_ticks("twin", Config::fifo()),
         spy.on_ticks("twin", Config::fifo()),
         spy.on_ticks("hopeless", Config::fifo().attempts(0)),
+        spy.on_ticks("eventbus.own", Config::fifo()),
     ];
     let builder = rig.builder(consumers).only(["linked", "missing"]).lease(Duration::ZERO);
     let refusal = rig.try_run(builder).await.unwrap_err();
-    assert!(matches!(&refusal, Error::Setup { problems, .. } if problems.len() == 5), "{refusal}");
+    assert!(matches!(&refusal, Error::Setup { problems, .. } if problems.len() == 6), "{refusal}");
+    assert_mentions(&refusal, &["\"eventbus.own\"", "the library's"]);
     assert_mentions(refusal, &["\"twin\"", "`attempts`", "State<", "\"missing\"", "`lease`"]);
 }
 

@@ -6,6 +6,7 @@ use std::time::{Duration, UNIX_EPOCH};
 use eventbus::{Config, Delivery, Envelope, Postgres, Registration, Seek, event};
 use eventbus_tests::support::{PostgresDatabase, Recorder};
 use serde::{Deserialize, Serialize};
+use sqlx::postgres::PgPoolOptions;
 
 use crate::fixture::*;
 
@@ -25,6 +26,26 @@ async fn order_does_not_depend_on_where_a_row_lies_in_the_outbox() {
     settle(&node(&database, consumer()).await).await;
     assert!(seen.all().into_iter().eq((0..TASKS).filter(|number| number % 7 != 0)));
     assert_eq!(number(&pool, "select max(position) - count(*) from eventbus.log").await, 0);
+}
+
+#[tokio::test]
+async fn many_open_transactions_are_each_relayed_when_they_commit() {
+    const OPEN: u32 = 80;
+    let (database, seen) = (PostgresDatabase::new().await, Recorder::new());
+    let broker = node(&database, recording(Config::fifo(), &seen)).await;
+    let pool = PgPoolOptions::new().max_connections(OPEN).connect(&database.url()).await.unwrap();
+    let mut open = Vec::new();
+    for number in 0..OPEN {
+        let mut transaction = pool.begin().await.unwrap();
+        broker.publish_in(&mut transaction, task(number)).await.unwrap();
+        open.push(transaction);
+    }
+    // The relay's snapshot lists all that are still open, so it goes from long to short.
+    for transaction in open.into_iter().rev() {
+        transaction.commit().await.unwrap();
+        settle(&broker).await;
+    }
+    assert!(seen.all().into_iter().eq((0..OPEN).rev()));
 }
 
 #[tokio::test]

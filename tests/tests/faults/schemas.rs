@@ -62,15 +62,18 @@ async fn a_schema_name_that_postgresql_would_cut_or_refuse_is_a_setup_error() {
     let database = PostgresDatabase::new().await;
     let pool = database.pool().await;
     for name in ["", "nul\0", &"x".repeat(64), &"ü".repeat(32), "pg_events"] {
-        let error = eventbus::run(Postgres::new(pool.clone()).schema(name)).await.err();
-        assert!(matches!(error, Some(Error::Setup { .. })), "{name:?} gives {error:?}");
+        let also_wrong = builder().lease(Duration::ZERO);
+        let error = also_wrong.run(Postgres::new(pool.clone()).schema(name)).await.err();
+        let has_both = matches!(&error, Some(Error::Setup { problems, .. }) if problems.len() == 2);
+        assert!(has_both, "{name:?} gives {error:?}");
     }
 }
 
 /// The grants that docs/production.md gives, so that the page cannot go wrong unnoticed.
 fn documented_grants() -> String {
     let page = include_str!("../../../docs/production.md");
-    let grants: Vec<_> = page.lines().filter(|line| line.starts_with("grant ")).collect();
+    let is_grant = |line: &&str| line.starts_with("grant ") || line.starts_with("alter default ");
+    let grants: Vec<_> = page.lines().filter(is_grant).collect();
     assert!(!grants.is_empty());
     grants.join("\n")
 }

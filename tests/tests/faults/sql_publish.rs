@@ -32,7 +32,8 @@ async fn psql_publishes_with_its_transaction_and_the_whole_envelope_arrives() {
     let database = PostgresDatabase::new().await;
     let (broker, seen) = listening(&database).await;
     let options = ", key => 'k', tenant => 'ac''me', correlation_id => 'order-7', causation_id => 'request-1',
-        occurred_at => '1970-01-01 01:00:01.000002+01'";
+        occurred_at => '1970-01-01 01:00:01.000002+01', tracestate => 'shop=1',
+        traceparent => '00-0123456789abcdef0123456789abcdef-0123456789abcdef-01'";
     psql(&database, &format!("begin; {} rollback", call(0, ""))).await;
     let ids = [psql(&database, &call(1, "")).await, psql(&database, &call(2, options)).await];
     settle(&broker).await;
@@ -43,6 +44,7 @@ async fn psql_publishes_with_its_transaction_and_the_whole_envelope_arrives() {
     assert_eq!((bare.key(), bare.tenant(), bare.correlation_id()), (None, None, ids[0].as_str()));
     assert_eq!((full.key(), full.tenant()), (Some("k"), Some("ac'me")));
     assert_eq!((full.correlation_id(), full.causation_id()), ("order-7", Some("request-1")));
+    assert_eq!((full.traceparent().map(str::len), full.tracestate()), (Some(55), Some("shop=1")));
     assert_eq!(full.occurred_at(), SystemTime::UNIX_EPOCH + Duration::from_micros(1_000_002));
 }
 
@@ -59,7 +61,7 @@ async fn it_shares_idempotency_keys_and_delays_with_rust() {
     let later = psql(&database, &call(0, ", due_at => now() + '1 hour'")).await;
     settle(&broker).await;
     assert_eq!(seen.all().iter().map(|it| it.0).collect::<Vec<_>>(), [1, 2]);
-    assert!(broker.cancel(&later.as_str().into()).await.unwrap());
+    assert!(broker.cancel(&later.into()).await.unwrap());
 }
 
 #[tokio::test]
@@ -75,6 +77,9 @@ async fn it_refuses_what_no_consumer_could_read_and_says_why() {
         ("'task.set.v1', null", "must be JSON"),
         ("'task.set.v1', repeat(' ', 8388608) || '1'", "over the limit"),
         ("'task.set.v1', '{}', tenant => repeat('x', 1025)", "over the limit"),
+        ("'task.set.v1', '{}', idempotency_key => ''", "key is empty"),
+        ("'task.set.v1', '{}', idempotency_key => 'k', idempotency_window => '0'", "than zero"),
+        ("'task.set.v1', '{}', idempotency_key => 'k', idempotency_window => null", "than zero"),
         ("'task.set.v1', '{}', occurred_at => 'infinity'", "years 1 to 9999"),
         ("'task.set.v1', '{}', due_at => '-infinity'", "years 1 to 9999"),
     ] {

@@ -50,6 +50,27 @@ async fn while_kafka_is_out_of_reach_consumers_go_on_and_the_backlog_spends_no_a
 }
 
 #[tokio::test]
+async fn the_deploy_check_reads_a_store_that_forwards_but_not_one_whose_backlog_is_in_kafka() {
+    let consumer = || noting("local", Config::fifo(), &Recorder::new());
+    let check = async |site: &Site| {
+        eventbus::builder().only([""; 0]).subscribe(consumer()).check_deploy(&site.url).await
+    };
+    let (forwarding, reading) = (Site::new().await, Site::new().await);
+    let broker = start(forwarding.kafka().forward_only(["*"]), [consumer()]).await;
+    for id in ["local", FORWARDER] {
+        broker.admin().pause(id).await.unwrap();
+    }
+    broker.publish_all(orders(0..3)).await.unwrap();
+    broker.stop().await.unwrap();
+    let report = check(&forwarding).await.unwrap();
+    assert!(report.is_safe(), "{report}");
+    assert_mentions(report, &["3 waiting events"]);
+
+    start(reading.kafka(), [consumer()]).await.stop().await.unwrap();
+    assert_mentions(check(&reading).await.unwrap_err(), &["backlog that is in Kafka"]);
+}
+
+#[tokio::test]
 async fn an_event_too_large_for_the_client_is_parked_and_can_be_resubmitted() {
     let site = Site::new().await;
     let (topic, forwarding) = (site.topic("order"), || site.kafka().forward_only(["*"]));

@@ -41,3 +41,11 @@ async fn all_mistakes_come_back_in_one_error() {
     }
     assert_eq!(problems.len(), expected.len(), "{error}");
 }
+
+#[tokio::test]
+async fn a_wrong_url_hides_no_other_mistake() {
+    let error = eventbus::builder().only(["macros.needs_state"]).run("memory:orders").await;
+    let Err(Error::Setup { problems, .. }) = &error else { panic!("{error:?}") };
+    let [state, url] = &problems[..] else { panic!("{problems:?}") };
+    assert!(state.contains("Dimmer") && url.contains("must be `memory:`"), "{problems:?}");
+}

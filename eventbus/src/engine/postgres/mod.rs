@@ -85,7 +85,7 @@ impl Postgres {
         Ok(Self { owns_pool: true, ..Self::new(PgPoolOptions::new().connect_lazy_with(options)) })
     }
 
-    pub(crate) fn open(self, tenancy: Tenancy) -> Result<SqlStore> {
+    pub(crate) fn check(&self) -> Result<()> {
         const LONGEST_NAME: usize = 63;
         let name = &self.schema;
         if !(1..=LONGEST_NAME).contains(&name.len())
@@ -96,6 +96,11 @@ impl Postgres {
                 "the schema name {name:?} must have 1 to {LONGEST_NAME} bytes, no NUL and no prefix `pg_`"
             )));
         }
+        Ok(())
+    }
+
+    pub(crate) fn open(self, tenancy: Tenancy) -> Result<SqlStore> {
+        self.check()?;
         // A dead connection must fail rather than be replaced in silence: that is how the
         // runtime learns of an outage.
         let settings = self.pool.options().clone().min_connections(0).test_before_acquire(false);

@@ -15,6 +15,10 @@ const CHUNK: usize = 2000;
 
 const CALL: &str = include_str!("statements/relay.sql");
 
+/// A prepared call is several messages, and commits at the last. With a snapshot up to this long
+/// they are one TCP segment, so that no broken link can leave the server waiting between them.
+const LONGEST_BOUND_SNAPSHOT: usize = 300;
+
 /// The outbox is scanned whole this often, so that no row depends on the hint to be found.
 const FULL_SCAN_EVERY: Duration = Duration::from_secs(60);
 
@@ -27,7 +31,7 @@ struct Hint {
     last_turn: i64,
     head: Position,
     /// The server's default isolation lets the call go as a prepared statement.
-    is_prepared: bool,
+    may_prepare: bool,
     full_scan_at: Instant,
 }
 
@@ -37,18 +41,19 @@ pub(super) struct Relay {
 }
 
 impl Relay {
-    /// A pass is one message and one transaction, which the server finishes whatever becomes of
+    /// A pass is one request and one transaction, which the server finishes whatever becomes of
     /// the node. So a frozen node never holds the relay's lock.
     pub async fn pass(&self, store: &SqlStore) -> Result<Pulse> {
         let hint = self.hint.lock().take().filter(|it| it.full_scan_at.elapsed() < FULL_SCAN_EVERY);
         let hint = hint.as_ref();
         let mut session = store.session(&store.pools.engine, false).await?;
         let mut rows = Vec::new();
-        if hint.map_or(store.dialect.prepares, |hint| hint.is_prepared) {
+        let mut may_prepare = hint.map_or(store.dialect.prepares, |hint| hint.may_prepare);
+        if may_prepare && hint.is_none_or(|hint| hint.snapshot.len() <= LONGEST_BOUND_SNAPSHOT) {
             rows = session.fetch(prepared_call(hint)).await?;
+            may_prepare = !rows.is_empty();
         }
-        let is_prepared = !rows.is_empty();
-        if !is_prepared {
+        if rows.is_empty() {
             rows = session.fetch_script(store.dialect.script(&scripted_call(hint))).await?;
         }
         let mut row = only_row(rows)?;
@@ -64,7 +69,7 @@ impl Relay {
             snapshot,
             last_turn: row.int()?,
             head: pulse.head,
-            is_prepared,
+            may_prepare,
             full_scan_at: hint.map_or_else(Instant::now, |hint| hint.full_scan_at),
         });
         Ok(pulse)

@@ -15,14 +15,16 @@ pub(super) async fn prepare(store: &SqlStore, may_migrate: bool) -> Result<()> {
         return Ok(());
     }
     if !may_migrate {
-        let state = match found {
-            0 => "has no eventbus tables".to_owned(),
-            _ => format!("is in stored format {found}, and this binary needs {}", migrations.len()),
-        };
-        return Err(Error::StoredFormat(format!(
-            "the database {state}; check that it is the right one, then let `run` migrate it or \
-             apply the engine's `migration_sql`"
-        )));
+        return Err(Error::StoredFormat(match found {
+            0 => "the database has no eventbus tables; check that it is the right one, then let \
+                  `run` migrate it or apply the engine's `migration_sql`"
+                .to_owned(),
+            _ => format!(
+                "the database is in stored format {found}, and this binary needs {}; let `run` \
+                 migrate it, or run `eventbus migrate` as the tables' owner",
+                migrations.len()
+            ),
+        }));
     }
     let mut session = store.backend.begin_migration(store).await?;
     // Another node may have migrated while this one waited for the lock.

@@ -18,6 +18,9 @@ pub(crate) struct Job {
     /// Of the lanes that its events are in.
     pub leases: Vec<Lease>,
     strands: Vec<StrandId>,
+    /// The events that the last job handled. Dropping one may run users' code, so that is left to
+    /// the worker, outside the scheduler's lock.
+    pub spent: Vec<Entry>,
 }
 
 /// The precautions for an event that may be the one that killed a node.
@@ -117,6 +120,7 @@ impl Scheduler {
         let mut entries = job.entries.drain(..);
         for entry in entries.by_ref().take(handled) {
             self.complete(&entry);
+            job.spent.push(entry);
         }
         let mut failed = None;
         let mut job_limit = usize::MAX;

@@ -34,6 +34,7 @@ impl Worker<'_, '_> {
             };
             world.ledger.borrow_mut().job_ended(&job);
             node.with(|scheduler| scheduler.finish(&mut job, outcome));
+            job.spent.clear();
         }
     }
 

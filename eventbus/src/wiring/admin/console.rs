@@ -34,6 +34,11 @@ impl Console {
         self.retries_beyond(consumer, after.map(Retry::place).unwrap_or_default(), limit).await
     }
 
+    /// Whether the consumer's positions are those of Kafka's partitions, and not the log's.
+    pub async fn reads_kafka(&self, consumer: &str) -> Result<bool> {
+        Ok(ConsumerState::require(&self.store()?.survey().await?, consumer)?.kafka.is_some())
+    }
+
     pub(crate) async fn retries_beyond(
         &self,
         consumer: &str,

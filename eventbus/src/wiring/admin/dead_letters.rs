@@ -1,6 +1,6 @@
 //! Finding, resubmitting and discarding dead letters.
 
-use super::Admin;
+use super::{Admin, Console};
 use crate::engine::roster::ConsumerState;
 use crate::vocabulary::dead_letter::{DeadLetter, DeadLetterFilter};
 use crate::vocabulary::error::Result;
@@ -41,16 +41,6 @@ impl Admin {
         self.store()?.count_dead_letters(&self.resolve(filter).await?).await
     }
 
-    /// The dead letters by consumer and cause: up to `limit` groups, largest first, after `skip`.
-    pub async fn dead_letter_groups(
-        &self,
-        filter: &DeadLetterFilter,
-        skip: usize,
-        limit: usize,
-    ) -> Result<Vec<DeadLetterGroup>> {
-        self.store()?.dead_letter_groups(&self.resolve(filter).await?, skip, limit).await
-    }
-
     /// The dead letter with this reference.
     pub async fn dead_letter(&self, reference: &str) -> Result<Option<DeadLetter>> {
         let store = self.store()?;
@@ -72,23 +62,23 @@ impl Admin {
     }
 
     /// Resubmits each dead letter that the filter selects, once, and counts them.
-    pub async fn resubmit_all(&self, filter: &DeadLetterFilter) -> Result<usize> {
+    pub async fn resubmit_all(&self, filter: &DeadLetterFilter) -> Result<u64> {
         self.change_all(filter, Change::Resubmit, &mut |_| {}).await
     }
 
     /// Discards each dead letter that the filter selects, and counts them.
-    pub async fn discard_all(&self, filter: &DeadLetterFilter) -> Result<usize> {
+    pub async fn discard_all(&self, filter: &DeadLetterFilter) -> Result<u64> {
         self.change_all(filter, Change::Discard, &mut |_| {}).await
     }
 
     /// Goes from the oldest on, so one that is parked again meanwhile is not met twice. `progress`
     /// is told the count so far.
-    pub(crate) async fn change_all(
+    async fn change_all(
         &self,
         filter: &DeadLetterFilter,
         change: Change,
-        progress: &mut (dyn FnMut(usize) + Send),
-    ) -> Result<usize> {
+        progress: &mut (dyn FnMut(u64) + Send),
+    ) -> Result<u64> {
         let (mut filter, mut changed) = (self.resolve(filter).await?, 0);
         loop {
             let page = self.store()?.dead_references(&filter, PAGE).await?;
@@ -98,7 +88,7 @@ impl Admin {
             changed += match change {
                 Change::Resubmit => self.store()?.resubmit(&references).await?,
                 Change::Discard => self.store()?.discard(&references).await?,
-            };
+            } as u64;
             progress(changed);
         }
     }
@@ -108,6 +98,28 @@ impl Admin {
         let store = self.store()?;
         let Some(id) = &filter.consumer else { return Ok(filter.clone()) };
         Ok(filter.clone().consumer(&ConsumerState::require(&store.survey().await?, id)?.id))
+    }
+}
+
+impl Console {
+    /// The dead letters by consumer and cause: up to `limit` groups, largest first, after `skip`.
+    pub async fn dead_letter_groups(
+        &self,
+        filter: &DeadLetterFilter,
+        skip: usize,
+        limit: usize,
+    ) -> Result<Vec<DeadLetterGroup>> {
+        self.store()?.dead_letter_groups(&self.resolve(filter).await?, skip, limit).await
+    }
+
+    /// Resubmits or discards by filter, and tells `progress` the count so far.
+    pub async fn change_reporting(
+        &self,
+        filter: &DeadLetterFilter,
+        change: Change,
+        progress: &mut (dyn FnMut(u64) + Send),
+    ) -> Result<u64> {
+        self.change_all(filter, change, progress).await
     }
 }
 

@@ -30,6 +30,6 @@ pub(super) async fn discard(visit: Visit) -> Answer<Redirect> {
     Ok(report(&visit, "discarded", admin.discard_all(&filter).await?))
 }
 
-fn report(visit: &Visit, done: &str, count: usize) -> Redirect {
+fn report(visit: &Visit, done: &str, count: u64) -> Redirect {
     Redirect::to(&visit.link("dead-letters", [("done", done), ("count", &count.to_string())]))
 }

@@ -8,6 +8,7 @@ pub use self::report::DeployReport;
 use super::engines::Kind;
 use super::registry;
 use crate::engine::inspect::{Direction, Span};
+use crate::engine::partition::RESERVED;
 use crate::engine::roster::ConsumerState;
 use crate::engine::store::{Store, Tenancy};
 use crate::runtime::definition::Definition;
@@ -27,7 +28,8 @@ async fn examine(store: &dyn Store, consumers: &[Definition]) -> Result<DeployRe
     let no_backlog = "the memory engine starts empty, so it has no backlog to check";
     let sql = store.sql().ok_or_else(|| Error::Refused(no_backlog.into()))?;
     store.prepare(false).await?;
-    let survey = store.survey().await?;
+    let mut survey = store.survey().await?;
+    survey.retain(|consumer| !consumer.id.starts_with(RESERVED));
     refuse_kafka(&survey)?;
 
     // A linked consumer that `only` leaves out is run by other nodes of the same binary.
@@ -52,7 +54,7 @@ async fn examine(store: &dyn Store, consumers: &[Definition]) -> Result<DeployRe
 
 /// The cursors of a consumer on Kafka are offsets, and mean nothing in the log.
 fn refuse_kafka(survey: &[ConsumerState]) -> Result<()> {
-    if ConsumerState::find(survey, "eventbus.kafka-forwarder").is_none() {
+    if survey.iter().all(|consumer| consumer.kafka.is_none()) {
         return Ok(());
     }
     Err(Error::Refused(

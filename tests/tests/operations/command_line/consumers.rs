@@ -119,6 +119,20 @@ async fn seek_replays_and_skips_once_it_is_confirmed(store: Store) {
     broker.stop().await.unwrap();
 }
 
+#[cfg(feature = "kafka")]
+#[tokio::test]
+async fn a_consumer_of_kafka_is_not_moved_to_a_position_of_the_log() {
+    let store = Store::sqlite();
+    let brokers = eventbus_tests::support::server_variable("EVENTBUS_TEST_KAFKA");
+    let topic = format!("seek-{}", fastrand::u64(..));
+    let kafka = eventbus::Kafka::new(&brokers, store.url()).topic("*", &topic);
+    let node = shop([recording(&topic, &Recorder::new())]).run(kafka).await.unwrap();
+    node.stop().await.unwrap();
+    let program = Program::on(&store);
+    program.run(&["seek", &topic, "--to", "1", "--yes"]).await.failed(2, "reads Kafka");
+    program.text(&["seek", &topic, "--to", "1h", "--yes"]).await;
+}
+
 async fn only_a_stopped_consumer_is_deleted_and_only_once_it_is_confirmed(store: Store) {
     let (program, broker) = (Program::on(&store), with_dead_letters(&store, &["sold out"]).await);
     program.run(&["delete", "stock", "--yes"]).await.failed(5, "is running on 1 node");

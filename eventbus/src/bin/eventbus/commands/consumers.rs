@@ -1,6 +1,7 @@
 //! `eventbus pause`, `resume`, `seek` and `delete`.
 
 use clap::Args;
+use eventbus::__private::Console;
 use eventbus::__private::cli::{backlog, counted};
 use eventbus::{Admin, ConsumerStatus};
 use serde_json::json;
@@ -62,8 +63,12 @@ fn place(text: &str) -> std::result::Result<eventbus::Seek, String> {
 }
 
 impl Seek {
-    pub async fn run(self, admin: &Admin, terminal: &Terminal) -> Result<()> {
+    pub async fn run(self, admin: &Console, terminal: &Terminal) -> Result<()> {
         let (id, status) = (&self.consumer, admin.status().await?);
+        if matches!(self.to, eventbus::Seek::Position(_)) && admin.reads_kafka(id).await? {
+            let cause = format!("{id} reads Kafka, where the positions of `tail` do not apply");
+            return Err(Code::Usage.because(cause).hint("give the event's time instead"));
+        }
         let (before, place) = (find(&status, id)?, self.describe_place(&status)?);
         terminal.confirm(format_args!(
             "This moves {id}, which has {}, to {place}. It will handle every event from there on, \

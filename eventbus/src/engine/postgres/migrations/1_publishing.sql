@@ -56,7 +56,9 @@ create function eventbus.publish(
     occurred_at timestamptz default null,
     due_at timestamptz default null,
     idempotency_key text default null,
-    idempotency_window interval default '24 hours'
+    idempotency_window interval default '24 hours',
+    traceparent text default null,
+    tracestate text default null
 ) returns text language plpgsql as $$
 declare
     -- A version 4 UUID becomes version 7: the time in front, and two more bits of version.
@@ -73,9 +75,16 @@ begin
             name);
     end if;
     if greatest(octet_length(name), octet_length(key), octet_length(tenant),
-        octet_length(correlation_id), octet_length(causation_id), octet_length(idempotency_key)) > 1024
+        octet_length(correlation_id), octet_length(causation_id), octet_length(idempotency_key),
+        octet_length(traceparent), octet_length(tracestate)) > 1024
     then
         raise program_limit_exceeded using message = 'an envelope field is over the limit of 1024 bytes';
+    end if;
+    if idempotency_key = '' then
+        raise invalid_parameter_value using message = 'the idempotency key is empty; pass null for none';
+    end if;
+    if idempotency_key is not null and (idempotency_window > '0') is not true then
+        raise invalid_parameter_value using message = 'the idempotency window must be longer than zero';
     end if;
     if octet_length(payload) > 8388608 then
         raise program_limit_exceeded using message = 'the payload is over the limit of 8388608 bytes';
@@ -100,13 +109,15 @@ begin
 
     occurred_at := coalesce(occurred_at, statement_timestamp());
     if due_at is null then
-        insert into eventbus.outbox
-            (id, name, key, occurred_at, tenant, correlation_id, causation_id, depth, payload)
-        values (event_id, name, key, occurred_at, tenant, correlation_id, causation_id, 0, payload);
+        insert into eventbus.outbox (id, name, key, occurred_at, tenant, correlation_id, causation_id,
+            traceparent, tracestate, depth, payload)
+        values (event_id, name, key, occurred_at, tenant, correlation_id, causation_id,
+            traceparent, tracestate, 0, payload);
     else
-        insert into eventbus.delayed
-            (due_at, id, name, key, occurred_at, tenant, correlation_id, causation_id, depth, payload)
-        values (due_at, event_id, name, key, occurred_at, tenant, correlation_id, causation_id, 0, payload);
+        insert into eventbus.delayed (due_at, id, name, key, occurred_at, tenant, correlation_id, causation_id,
+            traceparent, tracestate, depth, payload)
+        values (due_at, event_id, name, key, occurred_at, tenant, correlation_id, causation_id,
+            traceparent, tracestate, 0, payload);
     end if;
     -- Commits that notify wait for each other, so only one open transaction at a time does.
     if pg_try_advisory_xact_lock(pg_typeof(null::eventbus.outbox)::oid::int, 2) then

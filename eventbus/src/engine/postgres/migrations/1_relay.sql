@@ -9,8 +9,8 @@ return extract(epoch from pg_postmaster_start_time()) || ':' || pg_typeof(null::
 -- The hint says that no row up to `hint_turn` is left of those that `hint_snapshot` could see. So
 -- a row that is left has a higher turn, or belongs to a transaction that had not committed then.
 --
--- `news` has the events beyond `hint_head`, if they are few and small. The answer is sent before
--- the commit, so it must fit the socket's buffer, or a frozen node would keep the lock.
+-- `news` has the events beyond `hint_head`, if they are few and small. An answer that overflows the
+-- server's buffer of 8 kB is sent before the commit, and would let a frozen node keep the lock.
 create function eventbus.relay(
     chunk int, hint_incarnation text, hint_snapshot pg_snapshot, hint_turn bigint, hint_head bigint,
     out head bigint, out behind boolean, out next_delayed_micros bigint, out revision bigint,
@@ -25,7 +25,7 @@ declare
     -- Its row type's, since a cast to regclass cannot read the escapes in the schema's name.
     outbox_id constant oid := pg_typeof(null::eventbus.outbox);
     news_events constant int := 16;
-    news_bytes constant int := 8 * 1024;
+    news_bytes constant int := 6 * 1024;
     released bigint := 0;
     wanted int := chunk;
     places tid[];

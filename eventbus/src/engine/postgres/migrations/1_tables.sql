@@ -36,7 +36,7 @@ create table eventbus.outbox (
     autovacuum_vacuum_scale_factor = 0,
     autovacuum_vacuum_threshold = 10000
 );
-create index on eventbus.outbox (xid);
+create index outbox_by_xid on eventbus.outbox (xid);
 
 create table eventbus.log (
     position bigint primary key,
@@ -54,7 +54,7 @@ create table eventbus.log (
     payload text not null
 ) with (vacuum_truncate = false, autovacuum_vacuum_scale_factor = 0.05);
 -- On a prefix, since an entry that is too long for an index would stop the relay.
-create index on eventbus.log (substr(correlation_id, 1, 200), position)
+create index log_by_correlation on eventbus.log (substr(correlation_id, 1, 200), position)
     where correlation_id is not null;
 
 create table eventbus.delayed (
@@ -72,7 +72,7 @@ create table eventbus.delayed (
     tracestate text,
     payload text not null
 ) with (vacuum_truncate = false);
-create index on eventbus.delayed (due_at, turn);
+create index delayed_by_due on eventbus.delayed (due_at, turn);
 
 create table eventbus.idempotency_key (
     scope text collate "C" primary key,
@@ -80,7 +80,7 @@ create table eventbus.idempotency_key (
     events bigint not null,
     expires_at timestamptz not null
 ) with (vacuum_truncate = false);
-create index on eventbus.idempotency_key (expires_at);
+create index idempotency_key_by_expiry on eventbus.idempotency_key (expires_at);
 
 create table eventbus.consumer (
     key bigint generated always as identity primary key,
@@ -128,7 +128,7 @@ create table eventbus.lane (
     -- Makes a change of token conflict with the key-share lock of a handler's transaction.
     unique (id, token)
 ) with (fillfactor = 50);
-create index on eventbus.lane (consumer);
+create index lane_by_consumer on eventbus.lane (consumer);
 
 -- Events at or below a cursor that are not finished: retrying, queued behind one, or dead.
 create table eventbus.delivery (
@@ -164,13 +164,13 @@ create table eventbus.delivery (
 ) with (vacuum_truncate = false);
 -- Look-ups by strand say `lane + 0`, which only this index can serve. When one strand has nearly all
 -- the rows, the planner would take the primary key, and read that queue for every other strand.
-create index on eventbus.delivery ((lane + 0), strand, dead, position);
-create index on eventbus.delivery (consumer, due_at, position) where due_at is not null;
-create index on eventbus.delivery (lane) where running;
-create index on eventbus.delivery (published_at, position, lane) where dead;
-create index on eventbus.delivery (consumer, lane) where dead;
-create index on eventbus.delivery (consumer, cause, published_at, position, lane) where dead;
-create unique index on eventbus.delivery (reference) where reference is not null;
+create index delivery_by_strand on eventbus.delivery ((lane + 0), strand, dead, position);
+create index delivery_by_due on eventbus.delivery (consumer, due_at, position) where due_at is not null;
+create index delivery_running on eventbus.delivery (lane) where running;
+create index dead_by_age on eventbus.delivery (published_at, position, lane) where dead;
+create index dead_by_consumer on eventbus.delivery (consumer, lane) where dead;
+create index dead_by_cause on eventbus.delivery (consumer, cause, published_at, position, lane) where dead;
+create unique index dead_by_reference on eventbus.delivery (reference) where reference is not null;
 
 -- The first live row of each strand. Its subqueries are scalar so that no plan turns them into a
 -- join over every queued row.
@@ -207,4 +207,4 @@ create table eventbus.receipt (
     position bigint not null,
     expires_at timestamptz not null
 ) with (vacuum_truncate = false);
-create index on eventbus.receipt (expires_at);
+create index receipt_by_expiry on eventbus.receipt (expires_at);

@@ -84,15 +84,17 @@ begin
     select raise(ignore) from eventbus_idempotency_key
     where scope = new.scope and first_id <> new.first_id;
 
-    insert into eventbus_log
+    insert into eventbus_log (position, published_at, id, name, key, occurred_at, tenant,
+        correlation_id, causation_id, traceparent, tracestate, depth, payload)
     select position + 1, new.now, new.id, new.name, new.key, new.occurred_at, new.tenant,
         new.correlation_id, new.causation_id, new.traceparent, new.tracestate,
         new.depth, new.payload
     from eventbus_head
     where new.due_at is null;
 
-    insert into eventbus_delayed
-    select null, new.due_at, new.id, new.name, new.key, new.occurred_at, new.tenant,
+    insert into eventbus_delayed (due_at, id, name, key, occurred_at, tenant,
+        correlation_id, causation_id, traceparent, tracestate, depth, payload)
+    select new.due_at, new.id, new.name, new.key, new.occurred_at, new.tenant,
         new.correlation_id, new.causation_id, new.traceparent, new.tracestate,
         new.depth, new.payload
     where new.due_at is not null;

@@ -3,8 +3,9 @@
 use std::collections::HashSet;
 
 use clap::Args;
-use eventbus::__private::cli::{Change, change_all, counted, number};
-use eventbus::{Admin, DeadLetterFilter};
+use eventbus::__private::Console;
+use eventbus::__private::cli::{Change, counted, number};
+use eventbus::DeadLetterFilter;
 use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::json;
 
@@ -26,7 +27,7 @@ pub struct Chosen {
 }
 
 impl Chosen {
-    pub async fn change(self, change: Change, admin: &Admin, terminal: &Terminal) -> Result<()> {
+    pub async fn change(self, change: Change, admin: &Console, terminal: &Terminal) -> Result<()> {
         let work = Work { change, admin, terminal };
         let changed = match self.references.is_empty() {
             true => work.on_matching(&self.filter.into()).await?,
@@ -45,7 +46,7 @@ impl Chosen {
 
 struct Work<'a> {
     change: Change,
-    admin: &'a Admin,
+    admin: &'a Console,
     terminal: &'a Terminal,
 }
 
@@ -83,9 +84,9 @@ impl Work<'_> {
             return Ok(0);
         }
         let mut progress = Progress::new(total);
-        let report = &mut |done| progress.reach(done as u64);
-        let changed = change_all(self.admin, filter, self.change, report).await;
-        changed.map(|done| done as u64).map_err(|error| progress.cut_short(error.into()))
+        let report = &mut |done| progress.reach(done);
+        let changed = self.admin.change_reporting(filter, self.change, report).await;
+        changed.map_err(|error| progress.cut_short(error.into()))
     }
 
     /// Says whether it had to ask. Resubmitting loses nothing, so it does not.

@@ -1,6 +1,7 @@
 //! `eventbus dead-letters list` and `groups`.
 
 use clap::Args;
+use eventbus::__private::Console;
 use eventbus::__private::cli::number;
 use eventbus::{Admin, DeadLetter, DeadLetterFilter};
 use serde_json::json;
@@ -107,7 +108,7 @@ pub struct Groups {
 }
 
 impl Groups {
-    pub async fn run(self, admin: &Admin, terminal: &Terminal) -> Result<()> {
+    pub async fn run(self, admin: &Console, terminal: &Terminal) -> Result<()> {
         let limit = self.limit as usize;
         let mut groups =
             admin.dead_letter_groups(&self.filter.into(), 0, limit.saturating_add(1)).await?;

@@ -7,6 +7,7 @@ mod show;
 use std::time::SystemTime;
 
 use clap::{Args, Subcommand};
+use eventbus::__private::Console;
 use eventbus::__private::cli::Change;
 use eventbus::{Admin, DeadLetter, DeadLetterFilter};
 
@@ -29,7 +30,7 @@ pub enum DeadLetters {
 }
 
 impl DeadLetters {
-    pub async fn run(self, admin: &Admin, terminal: &Terminal) -> Result<()> {
+    pub async fn run(self, admin: &Console, terminal: &Terminal) -> Result<()> {
         match self {
             Self::Groups(command) => command.run(admin, terminal).await,
             Self::List(command) => command.run(admin, terminal).await,
@@ -49,7 +50,7 @@ pub struct Filter {
     #[arg(long, value_name = "ID", value_parser = filled())]
     consumer: Option<String>,
     /// Only those of events with this name, version included
-    #[arg(long, value_parser = filled())]
+    #[arg(long, value_parser = exact_name)]
     name: Option<String>,
     /// Only those whose last error contains this text
     #[arg(long, value_name = "TEXT", value_parser = filled())]
@@ -67,6 +68,14 @@ pub struct Filter {
 
 fn filled() -> clap::builder::NonEmptyStringValueParser {
     clap::builder::NonEmptyStringValueParser::new()
+}
+
+/// `tail --name` takes a pattern, which here would match nothing without a word.
+fn exact_name(name: &str) -> std::result::Result<String, &'static str> {
+    if name.is_empty() || name.contains(['*', '?']) {
+        return Err("give a whole name, such as order.paid.v1, and not a pattern");
+    }
+    Ok(name.to_owned())
 }
 
 impl From<Filter> for DeadLetterFilter {
