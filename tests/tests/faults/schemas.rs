@@ -112,3 +112,24 @@ async fn roles_with_only_the_documented_grants_can_migrate_run_and_publish() {
         0
     );
 }
+
+#[tokio::test]
+async fn a_role_without_privileges_is_told_the_cause_and_the_fix() {
+    let server = Server::create("postgres", &[]).await;
+    let connect = async |role| PgPool::connect(&server.order("url", &[role]).await).await.unwrap();
+    let superuser = connect("postgres").await;
+    execute(&superuser, "create role stranger login").await;
+    let assert_denied = async |what: &str| {
+        let error = builder().run(connect("stranger").await).await.unwrap_err();
+        assert!(matches!(error, Error::Setup { .. }), "{error:?}");
+        let text = error.to_string();
+        assert!(text.contains(&format!("permission denied for {what}")), "{text}");
+        assert!(text.contains("`eventbus migrate` and grant"), "{text}");
+    };
+
+    assert_denied("database").await;
+    start(builder().publish_only(), Postgres::new(superuser.clone())).await.stop().await.unwrap();
+    assert_denied("schema").await;
+    execute(&superuser, "grant usage on schema eventbus to stranger").await;
+    assert_denied("table").await;
+}

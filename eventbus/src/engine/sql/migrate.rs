@@ -4,11 +4,28 @@
 //! never see each other.
 
 use super::SqlStore;
-use super::connection::only_row;
+use super::connection::{error_code, only_row};
 use super::dialect::Dialect;
 use crate::vocabulary::error::{Error, Result};
 
 pub(super) async fn prepare(store: &SqlStore, may_migrate: bool) -> Result<()> {
+    reach_format(store, may_migrate).await.map_err(explain_missing_privilege)
+}
+
+/// PostgreSQL names what was denied, but not the way out.
+fn explain_missing_privilege(error: Error) -> Error {
+    const POSTGRES_INSUFFICIENT_PRIVILEGE: &str = "42501";
+    match (error_code(&error).as_deref(), error) {
+        (Some(POSTGRES_INSUFFICIENT_PRIVILEGE), Error::Storage(cause)) => Error::setup(format!(
+            "this role may not create or use the eventbus tables ({cause}); let it own their \
+             schema, or have the owner run `eventbus migrate` and grant it access, as \
+             docs/production.md shows"
+        )),
+        (_, error) => error,
+    }
+}
+
+async fn reach_format(store: &SqlStore, may_migrate: bool) -> Result<()> {
     let migrations = store.backend.migrations();
     let found = stored_format(store).await?;
     if found >= migrations.len() {
