@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use eventbus::{Config, Error, Postgres};
-use eventbus_tests::support::{PostgresDatabase, Recorder, Server};
+use eventbus_tests::support::{PostgresDatabase, Recorder, Server, assert_mentions};
 use sqlx::PgPool;
 
 use crate::fixture::*;
@@ -78,11 +78,14 @@ fn documented_grants() -> String {
     grants.join("\n")
 }
 
+async fn connect_as(server: &Server, role: &str) -> PgPool {
+    PgPool::connect(&server.order("url", &[role]).await).await.unwrap()
+}
+
 #[tokio::test]
 async fn roles_with_only_the_documented_grants_can_migrate_run_and_publish() {
     let server = Server::create("postgres", &[]).await;
-    let connect = async |role| PgPool::connect(&server.order("url", &[role]).await).await.unwrap();
-    let superuser = connect("postgres").await;
+    let superuser = connect_as(&server, "postgres").await;
     let roles =
         "create role schema_owner login; create role worker login; create role billing login;
         create schema eventbus authorization schema_owner;
@@ -90,14 +93,15 @@ async fn roles_with_only_the_documented_grants_can_migrate_run_and_publish() {
     execute(&superuser, roles).await;
 
     // It owns its schema, and may create no other.
-    let owner = connect("schema_owner").await;
+    let owner = connect_as(&server, "schema_owner").await;
     start(builder().publish_only(), Postgres::new(owner.clone())).await.stop().await.unwrap();
     execute(&owner, &documented_grants()).await;
 
     let node = builder().retention(Duration::ZERO).subscribe(writing(CONSUMER, Config::keyed()));
-    let broker = start(node, Postgres::new(connect("worker").await).migrate(false)).await;
+    let broker =
+        start(node, Postgres::new(connect_as(&server, "worker").await).migrate(false)).await;
     broker.publish(task(1)).idempotency_key("one").await.unwrap();
-    let billing = connect("billing").await;
+    let billing = connect_as(&server, "billing").await;
     for (number, options) in [(2, ""), (3, ", due_at => now(), idempotency_key => 'three'")] {
         let payload = serde_json::to_string(&task(number)).unwrap();
         execute(&billing, &format!("select eventbus.publish('task.set.v1', '{payload}'{options})"))
@@ -116,15 +120,13 @@ async fn roles_with_only_the_documented_grants_can_migrate_run_and_publish() {
 #[tokio::test]
 async fn a_role_without_privileges_is_told_the_cause_and_the_fix() {
     let server = Server::create("postgres", &[]).await;
-    let connect = async |role| PgPool::connect(&server.order("url", &[role]).await).await.unwrap();
-    let superuser = connect("postgres").await;
+    let superuser = connect_as(&server, "postgres").await;
     execute(&superuser, "create role stranger login").await;
     let assert_denied = async |what: &str| {
-        let error = builder().run(connect("stranger").await).await.unwrap_err();
+        let error = builder().run(connect_as(&server, "stranger").await).await.unwrap_err();
         assert!(matches!(error, Error::Setup { .. }), "{error:?}");
-        let text = error.to_string();
-        assert!(text.contains(&format!("permission denied for {what}")), "{text}");
-        assert!(text.contains("`eventbus migrate` and grant"), "{text}");
+        let cause = format!("permission denied for {what}");
+        assert_mentions(error, &[&cause, "`eventbus migrate` and grant"]);
     };
 
     assert_denied("database").await;

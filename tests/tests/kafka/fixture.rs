@@ -6,7 +6,9 @@ pub use std::time::Duration;
 
 pub use eventbus::{Broker, Config, Delivery, Failure, Kafka, Registration, RetryDelay};
 use eventbus::{Builder, Engine, Error, Metadata, event};
-pub use eventbus_tests::support::{Gate, Logs, PATIENCE, Recorder, eventually, within};
+pub use eventbus_tests::support::{
+    Gate, Logs, PATIENCE, Recorder, assert_mentions, eventually, within,
+};
 use eventbus_tests::support::{PostgresDatabase, server_variable};
 use serde::{Deserialize, Serialize};
 use sqlx::PgPool;
@@ -150,12 +152,4 @@ pub fn witness(seen: &Recorder<(u32, Metadata)>) -> Registration {
         seen.record((order.n, order.metadata().clone()));
         std::future::ready(())
     })
-}
-
-#[track_caller]
-pub fn assert_mentions(text: impl ToString, parts: &[&str]) {
-    let text = text.to_string();
-    for part in parts {
-        assert!(text.contains(part), "{part:?} is missing from {text:?}");
-    }
 }
