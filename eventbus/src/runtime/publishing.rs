@@ -125,8 +125,10 @@ impl Publisher {
             self.node.check_not_stopping()?;
         }
         let sending = Sending::begin(request.name, &mut request.lineage);
-        // A delayed event is no part of the cascade that `settled` follows.
-        request.lineage.depth = if request.due.is_some() { 0 } else { depth };
+        // An event that has to wait leaves the cascade that `settled` follows, or one that
+        // schedules itself again would never let that return.
+        let has_to_wait = request.due.is_some_and(|due| !due.time_left().is_zero());
+        request.lineage.depth = if has_to_wait { 0 } else { depth };
         let (name, connection) = (request.name, request.connection.take());
         let publication = request.seal(self.limits(), self.node.settings.idempotency_window);
         let publication = publication.inspect_err(|error| sending.failed(error))?;

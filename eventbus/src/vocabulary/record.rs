@@ -141,6 +141,16 @@ pub(crate) enum Due {
     At(SystemTime),
 }
 
+impl Due {
+    /// How long it is until then, by this process's clock.
+    pub fn time_left(self) -> Duration {
+        match self {
+            Self::After(delay) => delay,
+            Self::At(time) => time.duration_since(SystemTime::now()).unwrap_or_default(),
+        }
+    }
+}
+
 /// An idempotency key, joined with the name and tenant that it is unique within.
 pub(crate) struct Claim {
     pub scope: String,

@@ -132,8 +132,9 @@ impl Broker {
     /// Waits until all that was committed before the call, and all that its handlers published in
     /// turn, is handled or parked by the consumers that this node runs.
     ///
-    /// It waits for retries and through outages, but not for events that are not yet due, are held
-    /// behind a dead letter, or belong to a paused consumer.
+    /// It waits for retries and through outages, but not for events that are held behind a dead
+    /// letter or belong to a paused consumer. A delayed event counts if it was due at the call, or
+    /// already when a handler published it.
     pub async fn settled(&self) -> Result<()> {
         self.0.node.settled().await
     }

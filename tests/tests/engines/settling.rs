@@ -1,16 +1,23 @@
 //! What `settled` waits for, and what it does not.
 
+use eventbus::{EventId, Publish};
+
 use crate::fixture::*;
 
+type Timing = fn(Publish<'_, EventId>) -> Publish<'_, EventId>;
+
+const AT_ONCE: Timing = |publish| publish;
+
 /// Answers tick `n` with tick `n - 1`, down to 0.
-fn counting_down(spy: &Spy, outer: Recorder<Broker>) -> Registration {
+fn counting_down(spy: &Spy, outer: Recorder<Broker>, timing: Timing) -> Registration {
     let spy = spy.clone();
     Registration::new("countdown", hasty(Config::unordered()), move |it: Delivery<Tick>| {
         let (spy, outer) = (spy.clone(), outer.all().pop());
         async move {
             spy.handle(it.n, it.metadata().attempt()).await?;
             if it.n > 0 {
-                outer.unwrap_or_else(|| it.broker()).publish(tick(it.n - 1)).await?;
+                let broker = outer.unwrap_or_else(|| it.broker());
+                timing(broker.publish(tick(it.n - 1))).await?;
             }
             Ok::<_, Failure>(())
         }
@@ -20,7 +27,7 @@ fn counting_down(spy: &Spy, outer: Recorder<Broker>) -> Registration {
 #[apply(any_engine)]
 async fn settled_follows_a_cascade_through_retries_whichever_broker_it_uses(rig: &Rig) {
     let (spy, outer) = (Spy::new(), Recorder::new());
-    let broker = rig.start([counting_down(&spy, outer.clone())]).await;
+    let broker = rig.start([counting_down(&spy, outer.clone(), AT_ONCE)]).await;
     for _ in ["the handler's own", "the application's"] {
         spy.fail(3, 2);
         broker.publish(tick(8)).await.unwrap();
@@ -31,9 +38,30 @@ async fn settled_follows_a_cascade_through_retries_whichever_broker_it_uses(rig:
 }
 
 #[apply(any_engine)]
+async fn settled_follows_events_that_are_due_when_a_handler_publishes_them(rig: &Rig) {
+    let spy = Spy::new();
+    let overdue = counting_down(&spy, Recorder::new(), |it| it.at(SystemTime::UNIX_EPOCH));
+    let broker = rig.start([overdue]).await;
+    spy.fail(3, 2);
+    broker.publish(tick(8)).await.unwrap();
+    broker.settled().await.unwrap();
+    assert_eq!(spy.handled.take(), numbers((0..=8).rev()));
+}
+
+#[apply(any_engine)]
+async fn settled_returns_although_an_event_keeps_scheduling_itself(rig: &Rig) {
+    let spy = Spy::new();
+    let timer = counting_down(&spy, Recorder::new(), |it| it.delay(Duration::from_micros(1)));
+    let broker = rig.start([timer]).await;
+    broker.publish(tick(u32::MAX)).await.unwrap();
+    broker.settled().await.unwrap();
+    assert_eq!(spy.handled.all()[0], u32::MAX);
+}
+
+#[apply(any_engine)]
 async fn settled_returns_although_others_keep_publishing(rig: &Rig) {
     let spy = Spy::new();
-    let broker = rig.start([counting_down(&spy, Recorder::new())]).await;
+    let broker = rig.start([counting_down(&spy, Recorder::new(), AT_ONCE)]).await;
     broker.publish(tick(4)).await.unwrap();
     let traffic = async {
         loop {

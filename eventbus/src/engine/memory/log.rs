@@ -68,11 +68,7 @@ impl MemoryLog {
     }
 
     fn delay(&mut self, records: Vec<Record>, due: Due, now: Instant) {
-        let wait = match due {
-            Due::After(wait) => wait,
-            Due::At(at) => at.duration_since(SystemTime::now()).unwrap_or_default(),
-        };
-        let due = now + wait.min(LONGEST_WAIT);
+        let due = now + due.time_left().min(LONGEST_WAIT);
         for record in records {
             self.delayed_ever += 1;
             self.delayed_by_id.insert(record.envelope.id.clone(), (due, self.delayed_ever));

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::time::{Instant, SystemTime};
+use std::time::Instant;
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
@@ -124,10 +124,7 @@ impl Rig for Kit {
 
     /// Code under test reads the real clock, so a time that it names counts from there.
     fn sealed(&self, mut publication: Publication) -> Publication {
-        if let Some(Due::At(at)) = publication.due {
-            let delay = at.duration_since(SystemTime::now()).unwrap_or_default();
-            publication.due = Some(Due::After(delay));
-        }
+        publication.due = publication.due.map(|due| Due::After(due.time_left()));
         for record in &mut publication.records {
             record.published_at = self.clock.time();
         }
