@@ -24,13 +24,18 @@ die_with_log() {
 
 has() { command -v "$1" >/dev/null; }
 
-# Below the range that the kernel gives to outgoing connections, so that none of them takes the port
-# of a server that is down for a restart.
-free_port() {
-  local port
+# reserve_port DIR
+# Prints a port that stays free while the server in DIR is yet to start or down for a restart. It is
+# below the range that the kernel gives to outgoing connections, and a marker beside DIR keeps it
+# from the other servers there.
+reserve_port() {
+  local port markers=${1%/*}/reserved-ports
+  mkdir -p "$markers"
   while :; do
     port=$((12000 + RANDOM % 20000))
-    grep -qs "^ *[0-9]*: [0-9A-F]*:$(printf %04X "$port") " /proc/net/tcp /proc/net/tcp6 || break
+    grep -qs "^ *[0-9]*: [0-9A-F]*:$(printf %04X "$port") " /proc/net/tcp /proc/net/tcp6 && continue
+    mkdir "$markers/$port" 2>/dev/null && break
+    [[ -d $markers/$port ]] || die "cannot write to $markers"
   done
   echo "$port"
 }

@@ -27,8 +27,8 @@ create() {
   [[ ! -e $dir/data ]] || die "$dir already holds a broker"
   java_command
   mkdir -p "$dir"
-  free_port >"$dir/port"
-  until controller=127.0.0.1:$(free_port) && [[ $controller != "$(address)" ]]; do :; done
+  reserve_port "$dir" >"$dir/port"
+  controller=127.0.0.1:$(reserve_port "$dir")
   cat >"$dir/server.properties" <<PROPERTIES
 node.id=1
 process.roles=broker,controller

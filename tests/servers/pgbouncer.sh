@@ -42,7 +42,7 @@ create() {
   fi
 
   mkdir -p "$dir"
-  free_port >"$dir/port"
+  reserve_port "$dir" >"$dir/port"
   umask 077
   echo "postgres://$user${password:+:$password}@127.0.0.1:$(<"$dir/port")$database" >"$dir/url"
   password=$(percent_decode "$password")

@@ -46,7 +46,7 @@ create() {
   "${unprivileged[@]}" "$bin/postgres" --single -F -D data -c exit_on_error=on postgres >log 2>&1 \
     <<<'CREATE ROLE eventbus LOGIN CREATEDB IN ROLE pg_signal_backend' ||
     die_with_log log "could not create the role"
-  free_port >port
+  reserve_port "$dir" >port
   printf '%s\n' "port=$(<port)" "listen_addresses='127.0.0.1'" "unix_socket_directories=''" \
     max_connections=400 "$@" >>data/postgresql.conf
 }
