@@ -114,12 +114,16 @@ async fn an_old_snapshot_neither_stalls_delivery_nor_makes_each_pass_read_the_de
     const PINNED: u32 = 10_000;
     const PASSES: u32 = 100;
     let (database, seen) = (PostgresDatabase::new().await, Recorder::new());
-    let (pool, broker) =
-        (database.pool().await, node(&database, recording(Config::fifo(), &seen)).await);
+    let (pool, consumer) = (database.pool().await, || recording(Config::fifo(), &seen));
+    node(&database, consumer()).await.stop().await.unwrap();
     let mut unrelated = pool.begin_with("begin isolation level repeatable read").await.unwrap();
     unrelated.execute("select pg_current_xact_id()").await.unwrap();
 
-    broker.publish_all((0..PINNED).map(task)).await.unwrap();
+    // No node relays yet: each pass during the insert would also read its uncommitted entries.
+    let publisher = publisher(&database).await;
+    publisher.publish_all((0..PINNED).map(task)).await.unwrap();
+    publisher.stop().await.unwrap();
+    let broker = node(&database, consumer()).await;
     for number in PINNED..PINNED + PASSES {
         seen.wait_for(number as usize).await;
         broker.publish(task(number)).await.unwrap();
