@@ -63,6 +63,22 @@ async fn discarding_lets_what_waited_run_up_to_the_next_dead_letter(rig: &Rig) {
     }
 }
 
+/// The command line's report of progress is the one way to act in the middle of the call.
+#[cfg(feature = "cli")]
+#[apply(any_engine)]
+async fn discarding_all_spares_an_event_that_it_frees_and_that_is_then_parked(rig: &Rig) {
+    use eventbus::__private::{Console, cli::Change};
+    use tokio::{runtime::Handle, task::block_in_place};
+
+    let broker = rig.start([holding(&Spy::failing(0..3), Config::fifo())]).await;
+    broker.publish_all(ticks(0..3)).await.unwrap();
+    broker.settled().await.unwrap();
+    let (console, all) = (Console(broker.admin()), DeadLetterFilter::all());
+    let mut settle = |_| block_in_place(|| Handle::current().block_on(broker.settled())).unwrap();
+    let discarded = console.change_reporting(&all, Change::Discard, &mut settle).await.unwrap();
+    assert_eq!((discarded, parked(&broker).await), (1, vec![1]));
+}
+
 #[apply(durable)]
 async fn a_hold_outlasts_a_restart(rig: &Rig) {
     let spy = Spy::failing([0]);

@@ -66,30 +66,40 @@ impl Admin {
         self.change_all(filter, Change::Resubmit, &mut |_| {}).await
     }
 
-    /// Discards each dead letter that the filter selects, and counts them.
+    /// Discards each dead letter that the filter selects, and counts them. An event that this frees
+    /// and that is then parked stays.
     pub async fn discard_all(&self, filter: &DeadLetterFilter) -> Result<u64> {
         self.change_all(filter, Change::Discard, &mut |_| {}).await
     }
 
-    /// Goes from the oldest on, so one that is parked again meanwhile is not met twice. `progress`
-    /// is told the count so far.
+    /// Chooses them all before it changes any, since a change frees events that may be parked in
+    /// turn, and nobody has seen those. `progress` is told the count so far.
     async fn change_all(
         &self,
         filter: &DeadLetterFilter,
         change: Change,
         progress: &mut (dyn FnMut(u64) + Send),
     ) -> Result<u64> {
-        let (mut filter, mut changed) = (self.resolve(filter).await?, 0);
-        loop {
-            let page = self.store()?.dead_references(&filter, PAGE).await?;
-            let Some((last, _)) = page.last() else { return self.announce(changed).await };
-            filter.after = Some(*last);
-            let references: Vec<_> = page.iter().map(|(_, reference)| reference.as_str()).collect();
+        let mut changed = 0;
+        for page in self.references(filter).await?.chunks(PAGE) {
+            let references: Vec<_> = page.iter().map(String::as_str).collect();
             changed += match change {
                 Change::Resubmit => self.store()?.resubmit(&references).await?,
                 Change::Discard => self.store()?.discard(&references).await?,
             } as u64;
             progress(changed);
+        }
+        self.announce(changed).await
+    }
+
+    /// Of all that the filter selects, oldest first.
+    async fn references(&self, filter: &DeadLetterFilter) -> Result<Vec<String>> {
+        let (mut filter, mut found) = (self.resolve(filter).await?, Vec::new());
+        loop {
+            let page = self.store()?.dead_references(&filter, PAGE).await?;
+            let Some((last, _)) = page.last() else { return Ok(found) };
+            filter.after = Some(*last);
+            found.extend(page.into_iter().map(|(_, reference)| reference));
         }
     }
 
