@@ -195,16 +195,18 @@ impl Runner {
         entries: &[Entry],
         is_fresh: impl Fn(&&Entry) -> bool + Send + Sync,
     ) -> Result<Ending> {
-        let (begun, tenant) = (Instant::now(), entries[0].record.envelope.tenant());
+        let begun = Instant::now();
         transaction.checkpoint().await?;
-        let mut ran = false;
+        // The tenant of the handlers that have run, once one has.
+        let mut ran_for = None;
         for (at, entry) in entries.iter().enumerate() {
             if !is_fresh(&entry) {
                 continue;
             }
-            // A handler may have set the transaction up for its tenant, as row security needs.
+            let tenant = entry.record.envelope.tenant();
             let must_end = begun.elapsed() > SHARING_TIME || self.node.is_stopping();
-            if at > 0 && (must_end || entry.record.envelope.tenant() != tenant) {
+            // A handler may have set the transaction up for its tenant, as row security needs.
+            if ran_for.is_some_and(|earlier| must_end || earlier != tenant) {
                 return Ok(Ending::Commit(at, None));
             }
             let started = Instant::now();
@@ -213,7 +215,7 @@ impl Runner {
                     // Later handlers could not see who holds the key until it is committed.
                     Ok(()) if claimed_key => return Ok(Ending::Commit(at + 1, None)),
                     Ok(()) => {
-                        ran = true;
+                        ran_for = Some(tenant);
                         continue;
                     }
                     Err(refusal) => refusal.into(),
@@ -231,8 +233,9 @@ impl Runner {
                 return Ok(Ending::Abort(at + 1, fault));
             }
             // Only an event that shares its transaction has its waits for locks cut short.
-            let locked_out =
-                ran && !sql.dialect.has_one_writer() && started.elapsed() >= SHARED_LOCK_WAIT;
+            let locked_out = ran_for.is_some()
+                && !sql.dialect.has_one_writer()
+                && started.elapsed() >= SHARED_LOCK_WAIT;
             return Ok(Ending::Commit(at, (!locked_out).then_some(fault.failure)));
         }
         Ok(Ending::Commit(entries.len(), None))

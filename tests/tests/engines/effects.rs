@@ -24,7 +24,10 @@ async fn each_event_is_booked_once_and_a_failed_attempt_leaves_nothing(rig: &Rig
 
         let booked = ledger.take().await;
         assert_eq!(sorted(booked.clone()), numbers((0..90).filter(|n| *n != 7)), "{id}");
-        assert_eq!((spy.attempts_at(7), spy.attempts_at(8)), (vec![1, 2, 3], vec![1]), "{id}");
+        // A slow failure in a shared commit may be a wait for a lock that was cut short.
+        let attempts = spy.attempts_at(7);
+        assert!(matches!(attempts[..], [1, 2, 3] | [1, 1, 2, 3]), "{id}: {attempts:?}");
+        assert_eq!(spy.attempts_at(8), [1], "{id}");
         let key_is_sorted = |key| booked.iter().filter(|n| *n % 4 == key).is_sorted();
         assert!(id == "unordered" || (0..4).all(key_is_sorted), "{id}: {booked:?}");
         assert!(id != "fifo" || booked.is_sorted(), "{booked:?}");
