@@ -87,11 +87,11 @@ async fn a_run_that_is_dropped_at_any_point_leaves_nothing_in_the_way(rig: &Rig)
     assert_eq!((sorted(spy.calls()), dropped.calls()), (numbers(0..100), vec![]));
 }
 
-/// The rig's file, through a pool that waits for no lock.
-fn impatient(rig: &Rig) -> Sqlite {
+/// One connection to the rig's file, which waits for no lock.
+fn impatient(rig: &Rig) -> sqlx::SqlitePool {
     let file: SqliteConnectOptions = rig.site.url.parse().unwrap();
     let file = file.create_if_missing(true).busy_timeout(Duration::ZERO);
-    Sqlite::new(SqlitePoolOptions::new().connect_lazy_with(file))
+    SqlitePoolOptions::new().max_connections(1).connect_lazy_with(file)
 }
 
 #[apply(sqlite_only)]
@@ -113,7 +113,8 @@ async fn a_lock_past_the_busy_timeout_spends_no_attempt(rig: &Rig) {
         echoes.on_echoes("echoes", once.clone()),
         ledger.booking("booking", once, &Spy::new()),
     ]);
-    let broker = builder.run(impatient(rig)).await.unwrap();
+    let pool = impatient(rig);
+    let broker = builder.run(Sqlite::new(pool.clone())).await.unwrap();
     let mut transaction = rig.database().begin().await;
     transaction.sql().publish_all(&broker, ticks(0..3)).await.unwrap();
     transaction.commit().await;
@@ -122,6 +123,8 @@ async fn a_lock_past_the_busy_timeout_spends_no_attempt(rig: &Rig) {
     let other_writer = rig.database().begin().await;
     gate.open();
     rig.logs.wait_for_line("an outage failed a handler's publish").await;
+    // Or the node's own writes could fail the publish again, more often than is excused.
+    sqlx::query("pragma busy_timeout = 60000").execute(&pool).await.unwrap();
     other_writer.commit().await;
     broker.settled().await.unwrap();
     assert!(parked(&broker).await.is_empty());
@@ -143,7 +146,7 @@ async fn a_handler_that_locks_out_its_own_publish_is_parked_in_the_end(rig: &Rig
         }
     };
     let builder = rig.builder([Registration::new("own", Config::fifo().attempts(1), deadlocking)]);
-    let broker = builder.run(impatient(rig)).await.unwrap();
+    let broker = builder.run(Sqlite::new(impatient(rig))).await.unwrap();
     let mut transaction = rig.database().begin().await;
     transaction.sql().publish(&broker, tick(7)).await.unwrap();
     transaction.commit().await;
