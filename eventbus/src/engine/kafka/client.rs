@@ -93,6 +93,9 @@ pub(super) fn create<C: ClientContext, T: FromClientConfigAndContext<C>>(
     config: &ClientConfig,
     context: C,
 ) -> Result<T> {
+    // Left to librdkafka, OpenSSL would free its state at exit, under threads that are still
+    // closing clients, and crash the process. Started this way, it frees nothing.
+    openssl_sys::init();
     config.create_with_context(context).map_err(|error| {
         Error::setup(format!("librdkafka refuses its settings: {}", without_values(&error)))
     })
