@@ -30,6 +30,6 @@ pub fn server_variable(name: &str) -> String {
 pub fn assert_mentions(text: impl ToString, parts: &[&str]) {
     let text = text.to_string();
     for part in parts {
-        assert!(text.contains(part), "{part:?} is missing from {text:?}");
+        assert!(text.contains(part), "{part:?} is not in:\n{text}");
     }
 }

@@ -19,11 +19,11 @@ What happened:
        +0s  charge failed #1 in attempt 1, and retries in 5s: card declined
 "#;
     assert!(failure.starts_with(expected), "{failure}");
-    assert_contains(&failure, "  +5s  charge handled #1 in attempt 2\n");
-    assert_contains(&failure, "  +5s  remind handled #2\n");
-    assert_contains(
+    assert_mentions(&failure, &["  +5s  charge handled #1 in attempt 2\n"]);
+    assert_mentions(&failure, &["  +5s  remind handled #2\n"]);
+    assert_mentions(
         &failure,
-        r#"+1day 5s  published #3 reminder.due.v1 {"order":7} (no running consumer takes it)"#,
+        &[r#"+1day 5s  published #3 reminder.due.v1 {"order":7} (no running consumer takes it)"#],
     );
 }
 
@@ -31,8 +31,8 @@ What happened:
 async fn each_assertion_fails_when_it_should() {
     let broker = Embedded::Memory.start(shop(Bank::declining(5))).await;
     broker.publish_all([1, 2, 3].map(placed)).await.unwrap();
-    assert_contains(&failure_of(|| broker.published::<Paid>()), "call `settle().await`");
-    assert_contains(&failure_of(|| broker.assert_nothing_parked()), "call `settle().await`");
+    assert_mentions(failure_of(|| broker.published::<Paid>()), &["call `settle().await`"]);
+    assert_mentions(failure_of(|| broker.assert_nothing_parked()), &["call `settle().await`"]);
     broker.settle().await;
 
     let handled = || broker.handled::<Placed>("charge");
@@ -50,7 +50,7 @@ async fn each_assertion_fails_when_it_should() {
         (failure_of(|| broker.parked::<Placed>("chrage")), r#"it runs ["charge", "remind"]"#),
         (failure_of(|| broker.handled::<Paid>("charge")), "charge takes no `Paid`"),
     ] {
-        assert_contains(&failure, expected);
+        assert_mentions(&failure, &[expected]);
     }
 }
 
@@ -64,7 +64,7 @@ async fn a_panic_is_shown_as_one_harmless_line(engine: Embedded) {
     broker.publish(placed(7)).await.unwrap();
     broker.settle().await;
     let story = broker.to_string();
-    assert_contains(&story, r"after attempt 5: the handler panicked: two\nlines \u{1b}[2Jéé");
+    assert_mentions(&story, &[r"after attempt 5: the handler panicked: two\nlines \u{1b}[2Jéé"]);
     assert!(story.ends_with("é…"), "{story}");
 }
 
@@ -134,6 +134,6 @@ async fn only_what_commits_counts_as_published_or_handled() -> anyhow::Result<()
     broker.handled::<Placed>("book").assert_eq([placed(1)]);
     assert_eq!(broker.published::<Paid>().assert_one().order, 1);
     let parked = broker.parked::<Placed>("book").assert_one();
-    assert_contains(parked.last_error().unwrap(), "FOREIGN KEY");
+    assert_mentions(parked.last_error().unwrap(), &["FOREIGN KEY"]);
     Ok(())
 }

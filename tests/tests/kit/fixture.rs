@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use eventbus::testing::{self, TestBroker};
 use eventbus::{Broker, Builder, Memory, Registration, State, consumer, event};
+pub use eventbus_tests::support::assert_mentions;
 use futures_util::FutureExt as _;
 use serde::{Deserialize, Serialize};
 
@@ -95,9 +96,4 @@ pub async fn failure_in(test: impl Future<Output = ()>) -> String {
 
 fn text_of(panic: Box<dyn std::any::Any + Send>) -> String {
     panic.downcast().map_or_else(|other| other.downcast::<&str>().unwrap().to_string(), |it| *it)
-}
-
-#[track_caller]
-pub fn assert_contains(text: &str, part: &str) {
-    assert!(text.contains(part), "{part:?} is not in:\n{text}");
 }

@@ -36,8 +36,8 @@ fn seed_in(failure: &str) -> u64 {
 async fn a_handler_that_is_not_idempotent_is_caught_with_a_seed_that_repeats_it(engine: Embedded) {
     counts_every_call(engine).await;
     let failure = failure_in(hostile(0..20, async || counts_every_call(engine).await)).await;
-    assert_contains(&failure, "an order was counted twice");
-    assert_contains(&failure, "What happened:");
+    assert_mentions(&failure, &["an order was counted twice"]);
+    assert_mentions(&failure, &["What happened:"]);
     let again = hostile([seed_in(&failure)], async || counts_every_call(engine).await);
     assert_eq!(failure_in(again).await, failure);
 }
@@ -55,9 +55,9 @@ fn the_environment_chooses_the_seed() {
         test.args(["--ignored", "--exact", "hostile::always_fails"]).env("EVENTBUS_SEED", seed);
         let output = test.output().unwrap();
         assert!(!output.status.success());
-        assert_contains(
-            &String::from_utf8_lossy(&[output.stdout, output.stderr].concat()),
-            expected,
+        assert_mentions(
+            String::from_utf8_lossy(&[output.stdout, output.stderr].concat()),
+            &[expected],
         );
     }
 }
@@ -138,8 +138,8 @@ async fn pays_once(engine: Embedded, marks_first: bool) {
 #[apply(on_both)]
 async fn an_interruption_catches_a_handler_that_marks_an_event_before_acting(engine: Embedded) {
     let failure = failure_in(hostile(0..50, async || pays_once(engine, true).await)).await;
-    assert_contains(&failure, "expected 3 `Paid` published");
-    assert_contains(&failure, "at its wait 1");
+    assert_mentions(&failure, &["expected 3 `Paid` published"]);
+    assert_mentions(&failure, &["at its wait 1"]);
 }
 
 #[apply(on_both)]
@@ -159,7 +159,7 @@ async fn a_handler_that_refuses_a_repeat_is_caught() {
         broker.publish(placed(7)).await.unwrap();
         broker.settle().await;
     }));
-    assert_contains(&failure.await, "insert handled #1, and parked it when it came again");
+    assert_mentions(failure.await, &["insert handled #1, and parked it when it came again"]);
 }
 
 #[tokio::test]
@@ -201,5 +201,5 @@ async fn a_run_in_which_no_handler_ran_proves_nothing() {
         let broker = shop(Bank::default()).test(Memory).await?;
         broker.publish(placed(7)).await.map(drop)
     });
-    assert_contains(&failure_in(never_settles).await, "no handler ran");
+    assert_mentions(failure_in(never_settles).await, &["no handler ran"]);
 }

@@ -60,7 +60,7 @@ async fn a_second_broker_goes_on_where_the_first_stopped() {
     first.publish(placed(7)).await.unwrap();
     first.advance(SECOND).await;
     first.stop().await.unwrap();
-    assert_contains(&failure_in(first.settle()).await, "the broker has stopped");
+    assert_mentions(failure_in(first.settle()).await, &["the broker has stopped"]);
 
     let second = shop(Bank::default()).test(&pool).await.unwrap();
     second.settle().await;
@@ -70,10 +70,10 @@ async fn a_second_broker_goes_on_where_the_first_stopped() {
 #[tokio::test(start_paused = true)]
 async fn mistakes_in_the_set_up_name_their_fix() {
     let no_state = eventbus::builder().only(["charge"]).test(Memory).await.unwrap_err();
-    assert_contains(&no_state.to_string(), "pass a value of that type to `.state(…)`");
-    assert_contains(&testing::sqlite().await.unwrap_err().to_string(), "remove `start_paused`");
+    assert_mentions(no_state, &["pass a value of that type to `.state(…)`"]);
+    assert_mentions(testing::sqlite().await.unwrap_err(), &["remove `start_paused`"]);
     let paused = shop(Bank::default()).test("sqlite::memory:").await.unwrap_err();
-    assert_contains(&paused.to_string(), "remove `start_paused`");
+    assert_mentions(paused, &["remove `start_paused`"]);
 }
 
 #[cfg(feature = "postgres")]
@@ -81,5 +81,5 @@ async fn mistakes_in_the_set_up_name_their_fix() {
 async fn a_server_is_refused() {
     let url = eventbus_tests::support::server_variable("EVENTBUS_TEST_POSTGRES");
     let refusal = shop(Bank::default()).test(url).await.unwrap_err();
-    assert_contains(&refusal.to_string(), "cannot move a server's clock");
+    assert_mentions(refusal, &["cannot move a server's clock"]);
 }

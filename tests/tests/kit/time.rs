@@ -139,8 +139,8 @@ async fn a_wait_without_end_fails_and_says_why() {
         let broker = alone(echo(delay)).test(Memory).await.unwrap();
         broker.publish(ReminderDue { order: 0 }).await.unwrap();
         let failure = failure_in(broker.settle()).await;
-        assert_contains(&failure, cause);
-        assert_contains(&failure, "more lines");
+        assert_mentions(&failure, &[cause]);
+        assert_mentions(&failure, &["more lines"]);
     }
 }
 
@@ -153,8 +153,8 @@ async fn a_handler_that_hangs_is_named() {
     let broker = alone(hanging(Config::fifo())).test(Memory).await.unwrap();
     broker.publish(placed(7)).await.unwrap();
     let failure = failure_in(broker.settle()).await;
-    assert_contains(&failure, "nothing has happened for 1m: hangs is still handling #1");
-    assert_contains(&failure, "published #1 order.placed.v1");
+    assert_mentions(&failure, &["nothing has happened for 1m: hangs is still handling #1"]);
+    assert_mentions(&failure, &["published #1 order.placed.v1"]);
 }
 
 #[tokio::test(start_paused = true)]
