@@ -24,9 +24,11 @@ async fn each_event_is_booked_once_and_a_failed_attempt_leaves_nothing(rig: &Rig
 
         let booked = ledger.take().await;
         assert_eq!(sorted(booked.clone()), numbers((0..90).filter(|n| *n != 7)), "{id}");
-        // A slow failure in a shared commit may be a wait for a lock that was cut short.
+        // In a shared commit on PostgreSQL, a slow failure may be a lock wait that was cut short.
+        let may_rerun = id == "fifo" && !rig.database().is_sqlite();
         let attempts = spy.attempts_at(7);
-        assert!(matches!(attempts[..], [1, 2, 3] | [1, 1, 2, 3]), "{id}: {attempts:?}");
+        let reran = may_rerun && attempts == [1, 1, 2, 3];
+        assert!(attempts == [1, 2, 3] || reran, "{id}: {attempts:?}");
         assert_eq!(spy.attempts_at(8), [1], "{id}");
         let key_is_sorted = |key| booked.iter().filter(|n| *n % 4 == key).is_sorted();
         assert!(id == "unordered" || (0..4).all(key_is_sorted), "{id}: {booked:?}");
