@@ -3,6 +3,7 @@
 use std::task::Poll;
 
 use eventbus::Sqlite;
+use eventbus_tests::support::PATIENCE;
 use sqlx::sqlite::{SqliteConnectOptions, SqlitePoolOptions};
 
 use crate::fixture::*;
@@ -124,7 +125,8 @@ async fn a_lock_past_the_busy_timeout_spends_no_attempt(rig: &Rig) {
     gate.open();
     rig.logs.wait_for_line("an outage failed a handler's publish").await;
     // Or the node's own writes could fail the publish again, more often than is excused.
-    sqlx::query("pragma busy_timeout = 60000").execute(&pool).await.unwrap();
+    let be_patient = format!("pragma busy_timeout = {}", PATIENCE.as_millis());
+    Database::Sqlite(pool).execute(&be_patient).await;
     other_writer.commit().await;
     broker.settled().await.unwrap();
     assert!(parked(&broker).await.is_empty());
