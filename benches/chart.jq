@@ -8,7 +8,7 @@ def titles: {
   "replay": "Replay in order, events a second",
   "fan-out": "8 consumers, deliveries a second",
   "drain-unordered": "Backlog in any order, events a second",
-  "transactional": "Transactional handler, events a second"
+  "transactional-keyed": "A transaction per event, by key, events a second"
 };
 
 def bars:

@@ -3,11 +3,14 @@
 
 export CARGO_TARGET_DIR=$PWD/target
 
+# program_of CONTESTANT[+LIBRARY]
 program_of() {
   case $1 in
+    *+*) echo bench-libraries ;;
     eventbus) echo bench-eventbus ;;
     floor) echo bench-floors ;;
     graphile) echo bench-graphile ;;
+    riverqueue) echo bench-riverqueue ;;
     obix | obix-consume) echo bench-obix ;;
     river | watermill-sql | watermill-memory) echo bench-go ;;
     *) die "no program plays $1" ;;

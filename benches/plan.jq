@@ -5,7 +5,7 @@ def matches($patterns): test("^(" + ($patterns | gsub(","; "|") | gsub("\\*"; ".
 
 def defaults: {
   store: "postgres", url: "", brokers: "", topic: "", writers: 1, consumers: 1, order: "any",
-  live: false, relayed: false, transactional: false, nodes: 1, wait_ms: 0
+  live: false, relayed: false, transactional: false, batch: "none", nodes: 1, wait_ms: 0
 };
 
 # Each round starts with another contestant, so that none always runs on the heels of the same one.

@@ -1,4 +1,5 @@
-//! A lively shop to look at: traffic, a flaky consumer and dead letters. It runs until Ctrl-C.
+//! A lively shop to look at: traffic, a flaky consumer, dead letters, a saga and a schedule.
+//! It runs until Ctrl-C.
 //!
 //! ```sh
 //! cargo run --example dashboard [-- 127.0.0.1:7878]
@@ -7,7 +8,7 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
-use eventbus::{Broker, Dashboard, Failure, consumer, event};
+use eventbus::{Broker, Dashboard, Failure, Saga, Tick, consumer, event, saga, schedule};
 use serde::{Deserialize, Serialize};
 use tokio::time::sleep;
 
@@ -32,6 +33,63 @@ struct InvoiceIssued {
 struct ParcelPacked {
     order: u64,
 }
+
+#[event(name = "review.wanted.v1", key = order)]
+#[derive(Serialize, Deserialize)]
+struct ReviewWanted {
+    order: u64,
+}
+
+#[event(name = "stock.count-due.v1")]
+#[derive(Serialize, Deserialize)]
+struct StockCountDue {}
+
+#[derive(Serialize, Deserialize)]
+struct Fulfilment {
+    order: u64,
+    invoiced: bool,
+    packed: bool,
+}
+
+#[saga(id = "orders.fulfilment")]
+impl Fulfilment {
+    #[start(key = number)]
+    fn placed(order: &OrderPlaced, saga: &mut Saga) -> Self {
+        saga.set_timer("deadline", Duration::from_secs(30 * 60));
+        Self { order: order.number, invoiced: false, packed: false }
+    }
+
+    #[on(key = order)]
+    fn invoiced(&mut self, _: &InvoiceIssued, saga: &mut Saga) {
+        self.invoiced = true;
+        self.complete_if_ready(saga);
+    }
+
+    #[on(key = order)]
+    fn packed(&mut self, _: &ParcelPacked, saga: &mut Saga) {
+        self.packed = true;
+        self.complete_if_ready(saga);
+    }
+
+    #[timer]
+    fn deadline(&mut self, saga: &mut Saga) {
+        saga.complete();
+    }
+
+    fn complete_if_ready(&self, saga: &mut Saga) {
+        if self.invoiced && self.packed {
+            saga.complete();
+        }
+    }
+}
+
+#[schedule(cron = "* * * * *", id = "stock.count")]
+fn stock_count_due(_: Tick) -> StockCountDue {
+    StockCountDue {}
+}
+
+#[consumer(id = "warehouse.count")]
+async fn count_stock(_: &StockCountDue) {}
 
 #[consumer(id = "billing.invoice", keyed)]
 async fn invoice(order: &OrderPlaced, broker: Broker) -> Result<(), Failure> {
@@ -60,7 +118,13 @@ async fn mail_receipt(_: &InvoiceIssued) -> Result<()> {
 }
 
 #[consumer(id = "tracking.register", unordered)]
-async fn register_parcel(_: &ParcelPacked) {}
+async fn register_parcel(parcel: &ParcelPacked, broker: Broker) -> Result<()> {
+    if parcel.order.is_multiple_of(50) {
+        let review = ReviewWanted { order: parcel.order };
+        broker.publish(review).delay(Duration::from_secs(120)).await?;
+    }
+    Ok(())
+}
 
 async fn take_orders(broker: &Broker) -> Result<()> {
     let start = Instant::now();
@@ -69,7 +133,11 @@ async fn take_orders(broker: &Broker) -> Result<()> {
         let (currency, note) = if odd { ("XTS", "<script>alert(1)</script>") } else { ("EUR", "") };
         let (customer, cents) = (fastrand::u32(1..500), fastrand::u32(500..20_000));
         let (currency, note) = (currency.to_owned(), note.to_owned());
-        broker.publish(OrderPlaced { number, customer, cents, currency, note }).await?;
+        let tenant = if customer % 3 == 0 { "acme" } else { "globex" };
+        broker
+            .publish(OrderPlaced { number, customer, cents, currency, note })
+            .tenant(tenant)
+            .await?;
         let per_second = 12.0 + 9.0 * (start.elapsed().as_secs_f64() / 15.0).sin();
         sleep(Duration::from_secs_f64(2.0 * fastrand::f64() / per_second)).await;
     }
@@ -81,14 +149,16 @@ async fn main() -> Result<()> {
     let address = std::env::args().nth(1).unwrap_or_else(|| "127.0.0.1:0".to_owned());
     let listener = tokio::net::TcpListener::bind(address).await?;
     let address = listener.local_addr()?;
-    ensure!(address.ip().is_loopback(), "it has no authentication, so give a loopback address");
+    ensure!(address.ip().is_loopback(), "it has no HTTPS, so give a loopback address");
 
     let folder = tempfile::tempdir()?;
     let url = format!("sqlite://{}", folder.path().join("shop.db").display());
     let broker = eventbus::run(&url).await?;
-    // A real service adds its own authentication here, as a layer.
-    let app = axum::Router::new().nest_service("/bus", Dashboard::new(broker.admin()).router());
-    println!("The dashboard is at http://{address}/bus");
+    // A real service reads a long secret from its configuration.
+    let token = format!("{:032x}", fastrand::u128(..));
+    let dashboard = Dashboard::new(broker.admin()).token(&token);
+    let app = axum::Router::new().nest_service("/bus", dashboard.router());
+    println!("The dashboard is at http://operator:{token}@{address}/bus/");
     println!("The command line takes --url {url}");
 
     tokio::select! {

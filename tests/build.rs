@@ -2,6 +2,8 @@
 //!
 //! Only rustdoc hides the lines that start with `#`, and the manual is read elsewhere. So a page has
 //! them in a comment above the snippet, with `…` in the snippet's place.
+//!
+//! The tutorial's snippets are the parts of one file, so they are joined into one doctest.
 
 use std::path::PathBuf;
 use std::{env, fs, io};
@@ -15,10 +17,18 @@ fn main() -> io::Result<()> {
         let entry = entry?;
         if entry.path().extension().is_some_and(|it| it == "md") {
             let page = fs::read_to_string(entry.path())?.replace("\r\n", "\n");
-            fs::write(copies.join(entry.file_name()), surround_all(&page))?;
+            let page = page.replace(r#"var("DATABASE_URL")"#, r#"var("EVENTBUS_TEST_POSTGRES")"#);
+            let is_tutorial = entry.file_name() == "tutorial.md";
+            let copy = if is_tutorial { join_snippets(&page) } else { surround_all(&page) };
+            fs::write(copies.join(entry.file_name()), copy)?;
         }
     }
     Ok(())
+}
+
+fn join_snippets(page: &str) -> String {
+    let snippets = page.split("```rust\n").skip(1).filter_map(|it| it.split("```").next());
+    format!("```rust,test_harness\n{}```\n", String::from_iter(snippets))
 }
 
 fn surround_all(page: &str) -> String {

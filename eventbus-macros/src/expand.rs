@@ -9,16 +9,18 @@ use proc_macro2::{Literal, Span, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
 use syn::ext::IdentExt;
 use syn::spanned::Spanned;
-use syn::{Ident, Member, ReturnType};
+use syn::{Ident, LitStr, Member, ReturnType, Type};
 
-use crate::parse::{ConsumerArguments, RetryDelay};
+use crate::parse::{ConsumerArguments, Count, RetryDelay, Value};
 use crate::validate::{Consumer, Event, Events, Passing, Variant, conditions, field_name};
 
 pub fn event(event: &Event<'_>) -> TokenStream {
-    let Event { ident, name, version, key, upcasts, .. } = event;
+    let Event { ident, name, version, key, upcasts, one_way, .. } = event;
     let type_name = qualified(ident);
-    let key_field = optional(key.as_ref().map(field_name));
-    let key_text = optional(key.as_ref().map(|key| key_text(event, key)));
+    let key = Some(key).filter(|fields| !fields.is_empty());
+    let key_field =
+        optional(key.map(|fields| Vec::from_iter(fields.iter().map(field_name)).join(", ")));
+    let key_text = optional(key.map(|key| key_text(event, key)));
     let mut has_key = key.is_some().to_token_stream();
     let upcast = optional(upcasts.as_ref().map(|_| quote!(__EVENTBUS_OLDER.upcast)));
     let older = upcasts.as_ref().map(|older| {
@@ -53,6 +55,7 @@ pub fn event(event: &Event<'_>) -> TokenStream {
             type_name: #type_name,
             key_field: #key_field,
             codec: <#ident as ::eventbus::__private::Storable>::CODEC,
+            one_way: #one_way,
             duplicate: ::eventbus::__private::Duplicator::<#ident>::DUPLICATE,
             upcast: #upcast,
             description: ::eventbus::__private::Describer::<#ident>::DESCRIPTION,
@@ -79,15 +82,21 @@ pub fn event(event: &Event<'_>) -> TokenStream {
     })
 }
 
-fn key_text(event: &Event<'_>, key: &Member) -> TokenStream {
-    let value = local("__key", key.span());
-    let text = quote!(::eventbus::__private::key_text(#value));
+fn key_text(event: &Event<'_>, key: &[Member]) -> TokenStream {
+    let values: Vec<_> =
+        key.iter().enumerate().map(|(at, it)| local(&format!("__key{at}"), it.span())).collect();
+    let text = match &values[..] {
+        [value] => quote!(::eventbus::__private::key_text(#value)),
+        _ => {
+            quote!(::eventbus::__private::joined_key(&[#(::eventbus::__private::key_text(#values)),*]))
+        }
+    };
     let Some(variants) = &event.variants else {
-        return quote!(match *self { Self { #key: ref #value, .. } => #text });
+        return quote!(match *self { Self { #(#key: ref #values,)* .. } => #text });
     };
     let arms = variants.iter().map(|syn::Variant { attrs, ident, .. }| {
         let conditions = conditions(attrs);
-        quote!(#(#conditions)* Self::#ident { #key: ref #value, .. } => #text,)
+        quote!(#(#conditions)* Self::#ident { #(#key: ref #values,)* .. } => #text,)
     });
     quote!(match *self { #(#arms)* })
 }
@@ -124,13 +133,16 @@ pub fn events(Events { ident, variants }: &Events<'_>) -> TokenStream {
 }
 
 pub fn consumer(consumer: &Consumer<'_>) -> TokenStream {
-    let Consumer { arguments, signature, event, parameters, .. } = consumer;
-    let function = qualified(&signature.ident);
-    let id = arguments.id.as_ref().map(ToTokens::to_token_stream).unwrap_or_else(|| {
-        let name = signature.ident.unraw().to_string();
+    let Consumer { arguments, signature, owner, event, parameters, .. } = consumer;
+    let mut path: Vec<_> = owner.iter().filter_map(|owner| type_name(owner)).collect();
+    path.push(signature.ident.unraw().to_string());
+    let function = path.join("::");
+    let function = quote!(::core::concat!(::core::module_path!(), "::", #function));
+    let id = arguments.id.as_ref().map(text).unwrap_or_else(|| {
+        let name = path.join(".");
         quote!(::core::concat!(::core::env!("CARGO_CRATE_NAME"), ".", #name))
     });
-    let keyed = arguments.orderings.iter().find(|ordering| *ordering == "keyed").map(|keyed| {
+    let keyed = arguments.orderings.iter().find(|ordering| *ordering == "keyed" && arguments.key.is_none()).map(|keyed| {
         let fix = "`keyed` needs a key: add `key = some_field` to the `#[event]` of each type and version that it takes";
         check(keyed.span(), &quote!(__EVENTBUS_TAKES.has_key), fix)
     });
@@ -145,9 +157,19 @@ pub fn consumer(consumer: &Consumer<'_>) -> TokenStream {
             check(event.span(), &quote!(!__EVENTBUS_TAKES.is_raw), fix)
         }
     };
-    let needs = parameters.iter().map(|parameter| {
+    let requirements = parameters.iter().map(|parameter| {
         let (conditions, ty) = (conditions(&parameter.attrs), &parameter.ty);
-        quote!(#(#conditions)* <#ty as ::eventbus::__private::Parameter<'_>>::need())
+        quote!(#(#conditions)* <#ty as ::eventbus::FromAttempt<'_>>::requirement())
+    });
+    let state =
+        receiver(consumer).map(|it| quote!(<#it as ::eventbus::FromAttempt<'_>>::requirement(),));
+    let counts = count_checks(arguments);
+    let rates = [&arguments.rate, &arguments.rate_per_tenant].into_iter().flatten().map(|it| {
+        let (rate, form) = (
+            text(&it.value),
+            "a rate is a number, a slash, and `s`, `m`, `h` or `d`, as in \"10/s\" or \"500/15m\"",
+        );
+        check(rate.span(), &quote!(::eventbus::__private::interval_of(#rate).is_some()), form)
     });
     let (config, adapter) = (config(arguments), adapter(consumer));
     scoped(&quote! {
@@ -155,9 +177,11 @@ pub fn consumer(consumer: &Consumer<'_>) -> TokenStream {
             ::eventbus::__private::takes::<#event>();
         #keyed
         #pattern
+        #(#counts)*
+        #(#rates)*
 
         fn __eventbus_registration() -> ::eventbus::Registration {
-            (__EVENTBUS_TAKES.register)(#id, #config, &[#(#needs),*], #adapter)
+            (__EVENTBUS_TAKES.register)(#id, #config, &[#state #(#requirements),*], #adapter)
         }
 
         ::eventbus::__private::inventory::submit! {
@@ -170,10 +194,14 @@ pub fn consumer(consumer: &Consumer<'_>) -> TokenStream {
     })
 }
 
-/// The closure that takes the handler's arguments from a `Call`, and calls it.
-fn adapter(Consumer { signature, event, passing, parameters, .. }: &Consumer<'_>) -> TokenStream {
+/// The closure that takes the handler's arguments from an `Attempt`, and calls it.
+fn adapter(consumer: &Consumer<'_>) -> TokenStream {
+    let Consumer { signature, owner, event, passing, parameters, .. } = consumer;
     let function = &signature.ident;
-    let call = local("__call", function.span());
+    let call = local("__attempt", function.span());
+    let owner = owner.map(|owner| quote!(<#owner>::));
+    let state = receiver(consumer)
+        .map(|it| quote!(&*<#it as ::eventbus::FromAttempt<'_>>::from_attempt(&mut #call)?,));
     let event = match passing {
         Passing::Reference => quote!(&*(__EVENTBUS_TAKES.one)(&#call)?),
         Passing::Slice => quote!(&*__EVENTBUS_TAKES.many(&#call)?),
@@ -183,7 +211,7 @@ fn adapter(Consumer { signature, event, passing, parameters, .. }: &Consumer<'_>
     };
     let parameters = parameters.iter().map(|parameter| {
         let (conditions, ty) = (conditions(&parameter.attrs), &parameter.ty);
-        quote!(#(#conditions)* <#ty as ::eventbus::__private::Parameter<'_>>::extract(&mut #call)?)
+        quote!(#(#conditions)* <#ty as ::eventbus::FromAttempt<'_>>::from_attempt(&mut #call)?)
     });
     let output = match &signature.output {
         ReturnType::Type(_, output) => local("__output", output.span()),
@@ -192,32 +220,101 @@ fn adapter(Consumer { signature, event, passing, parameters, .. }: &Consumer<'_>
     // Naming the function as a value tells Clippy that it has to be async, even if it never awaits.
     quote_spanned! {generated(function.span())=>
         |mut #call| ::eventbus::__private::sendable(async move {
-            let __handler = #function;
-            let #output = __handler(#event, #(#parameters),*).await;
+            let __handler = #owner #function;
+            let #output = __handler(#state #event, #(#parameters),*).await;
             ::eventbus::__private::HandlerResult::__into_result(#output)
         })
     }
 }
 
-fn config(arguments: &ConsumerArguments) -> TokenStream {
+/// The parameter that stands for a method's `&self`.
+fn receiver(Consumer { signature, owner, .. }: &Consumer<'_>) -> Option<TokenStream> {
+    signature.receiver().and(*owner).map(|owner| quote!(::eventbus::State<#owner>))
+}
+
+fn type_name(ty: &Type) -> Option<String> {
+    match ty {
+        Type::Path(ty) => Some(ty.path.segments.last()?.ident.unraw().to_string()),
+        Type::Group(group) => type_name(&group.elem),
+        _ => None,
+    }
+}
+
+fn text(value: &Value<LitStr>) -> TokenStream {
+    match value {
+        Value::Literal(text) => text.to_token_stream(),
+        Value::Constant(text) => text.to_token_stream(),
+    }
+}
+
+/// A constant may be of any integer type, since [`check_count`] has seen that it fits.
+fn count(count: &Count) -> TokenStream {
+    match &count.value {
+        Value::Literal(number) => Literal::u32_unsuffixed(*number).to_token_stream(),
+        Value::Constant(number) => quote!((#number) as ::core::primitive::i128 as _),
+    }
+}
+
+fn counts(arguments: &ConsumerArguments) -> impl Iterator<Item = &Count> {
+    let ConsumerArguments {
+        workers,
+        attempts,
+        batch,
+        pause_after,
+        concurrency,
+        concurrency_per_tenant,
+        ..
+    } = arguments;
+    [workers, attempts, batch, pause_after, concurrency, concurrency_per_tenant]
+        .into_iter()
+        .flatten()
+}
+
+pub fn count_checks(arguments: &ConsumerArguments) -> impl Iterator<Item = TokenStream> {
+    counts(arguments).filter_map(check_count)
+}
+
+fn check_count(count: &Count) -> Option<TokenStream> {
+    let Value::Constant(number) = &count.value else { return None };
+    let most = i128::from(count.most);
+    let fits = quote!(::core::matches!((#number) as ::core::primitive::i128, 1..=#most));
+    Some(check(number.span(), &fits, &format!("`{}` takes {}", count.name, count.rule())))
+}
+
+pub fn config(arguments: &ConsumerArguments) -> TokenStream {
     let mut config = match arguments.orderings.first() {
         Some(ordering) => quote!(::eventbus::Config::#ordering()),
         None => quote!(<::eventbus::Config as ::core::default::Default>::default()),
     };
-    let number = Literal::u32_unsuffixed;
     let options = [
-        arguments.workers.as_ref().map(|it| number(it.value)).map(|it| quote!(.workers(#it))),
-        arguments.attempts.map(|it| quote!(.attempts(#it))),
+        arguments.retry_for.as_ref().map(|it| span(&it.value)).map(|it| quote!(.retry_for(#it))),
+        arguments.fair.as_ref().map(|_| quote!(.fair())),
         arguments.retry_delay.as_ref().map(retry_delay).map(|it| quote!(.retry_delay(#it))),
-        arguments.timeout.map(duration).map(|it| quote!(.timeout(#it))),
+        arguments.timeout.as_ref().map(span).map(|it| quote!(.timeout(#it))),
         arguments.hold.as_ref().map(|_| quote!(.on_exhausted(::eventbus::OnExhausted::Hold))),
-        arguments.pattern.as_ref().map(|it| &it.value).map(|it| quote!(.pattern(#it))),
-        arguments.batch.map(number).map(|it| quote!(.batch(#it))),
+        arguments
+            .isolation
+            .as_ref()
+            .map(|it| &it.value)
+            .map(|it| quote!(.isolation(::eventbus::Isolation::#it))),
+        arguments.pattern.as_ref().map(|it| text(&it.value)).map(|it| quote!(.pattern(#it))),
         arguments.broadcast.then(|| quote!(.broadcast())),
         arguments.earliest.as_ref().map(|_| quote!(.start(::eventbus::Start::Earliest))),
-        arguments.renamed_from.as_ref().map(|it| quote!(.renamed_from(#it))),
+        arguments.renamed_from.as_ref().map(text).map(|it| quote!(.renamed_from(#it))),
     ];
     config.extend(options.into_iter().flatten());
+    let texts =
+        [&arguments.rate, &arguments.rate_per_tenant, &arguments.rate_group].into_iter().flatten();
+    let named = counts(arguments)
+        .map(|it| (&it.name, count(it)))
+        .chain(texts.map(|it| (&it.name, text(&it.value))));
+    config.extend(named.map(|(name, value)| quote!(.#name(#value))));
+    if let Some(key) = arguments.key.as_ref().map(|it| &it.value) {
+        // Through a closure, the function's answer may borrow from the event.
+        let text = quote!(::eventbus::__private::key_text(&#key(__event, __envelope)));
+        config = quote!((__EVENTBUS_TAKES.key)(#config, |__event, __envelope| #text));
+    }
+    config.extend(arguments.ignores.iter().map(text).map(|it| quote!(.ignores(#it))));
     match &arguments.filter {
         Some(keep) => quote!((__EVENTBUS_TAKES.filter)(#config, #keep)),
         None => config,
@@ -234,17 +331,24 @@ fn retry_delay(delay: &RetryDelay) -> TokenStream {
             let (first, cap) = (duration(*first), duration(*cap));
             quote!(::eventbus::RetryDelay::doubling(#first, #cap))
         }
-        RetryDelay::Function(function) => quote!(::eventbus::__private::retry_delay(#function)),
+        RetryDelay::Named(delay) => quote!(::eventbus::__private::retry_delay(#delay)),
     }
 }
 
-fn duration(duration: Duration) -> TokenStream {
+pub fn span(value: &Value<Duration>) -> TokenStream {
+    match value {
+        Value::Literal(span) => duration(*span),
+        Value::Constant(span) => span.to_token_stream(),
+    }
+}
+
+pub fn duration(duration: Duration) -> TokenStream {
     let (seconds, nanos) = (duration.as_secs(), duration.subsec_nanos());
     quote!(::core::time::Duration::new(#seconds, #nanos))
 }
 
 /// Keeps the items out of the user's namespace. Deprecating an event or a handler is not a use of it.
-fn scoped(items: &TokenStream) -> TokenStream {
+pub fn scoped(items: &TokenStream) -> TokenStream {
     quote! {
         #[allow(deprecated)]
         const _: () = { #items };
@@ -252,7 +356,7 @@ fn scoped(items: &TokenStream) -> TokenStream {
 }
 
 /// A compile error at `span`, unless the constant `condition` holds.
-fn check(span: Span, condition: &TokenStream, message: &str) -> TokenStream {
+pub fn check(span: Span, condition: &TokenStream, message: &str) -> TokenStream {
     let refusal = quote_spanned!(span=> ::core::panic!(#message));
     quote!(const _: () = if !(#condition) { #refusal };)
 }
@@ -262,7 +366,7 @@ fn generated(place: Span) -> Span {
     Span::mixed_site().located_at(place)
 }
 
-fn local(name: &str, place: Span) -> Ident {
+pub fn local(name: &str, place: Span) -> Ident {
     Ident::new(name, generated(place))
 }
 

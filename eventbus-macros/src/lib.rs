@@ -7,7 +7,10 @@
 
 mod expand;
 mod fallback;
+mod methods;
 mod parse;
+mod saga;
+mod schedule;
 mod validate;
 
 use proc_macro::TokenStream;
@@ -36,6 +39,24 @@ pub fn consumer(arguments: TokenStream, item: TokenStream) -> TokenStream {
     beside(item, fallback::consumer, |item| {
         Ok(expand::consumer(&validate::consumer(parse::consumer(arguments.into())?, item)?))
     })
+}
+
+#[cfg_attr(not(doctest), doc = include_str!("docs/consumers.md"))]
+#[proc_macro_attribute]
+pub fn consumers(arguments: TokenStream, item: TokenStream) -> TokenStream {
+    methods::consumers(arguments.into(), item.into()).into()
+}
+
+#[cfg_attr(not(doctest), doc = include_str!("docs/saga.md"))]
+#[proc_macro_attribute]
+pub fn saga(arguments: TokenStream, item: TokenStream) -> TokenStream {
+    saga::saga(arguments.into(), item.into()).into()
+}
+
+#[cfg_attr(not(doctest), doc = include_str!("docs/schedule.md"))]
+#[proc_macro_attribute]
+pub fn schedule(arguments: TokenStream, item: TokenStream) -> TokenStream {
+    beside(item, fallback::consumer, |item| schedule::schedule(arguments.into(), item))
 }
 
 /// The item exactly as it was written, followed by its expansion, or else by one error and a

@@ -17,35 +17,73 @@ pub struct Named<T> {
     pub value: T,
 }
 
+/// An argument's value: one that the macro can check, or a constant, which only the compiler knows.
+pub enum Value<T> {
+    Literal(T),
+    Constant(Expr),
+}
+
+pub struct Count {
+    pub name: Ident,
+    pub value: Value<u32>,
+    pub most: u32,
+}
+
+impl Count {
+    pub fn rule(&self) -> String {
+        let limit =
+            if self.most == u32::MAX { "up".to_owned() } else { format!("to {}", self.most) };
+        format!("a number from 1 {limit}")
+    }
+}
+
 #[derive(Default)]
 pub struct EventArguments {
     pub name: Option<LitStr>,
-    pub key: Option<Member>,
+    pub version: Option<Named<u32>>,
+    pub key: Vec<Member>,
     pub upcasts: Option<ExprPath>,
+    pub one_way: bool,
 }
 
 #[derive(Default)]
 pub struct ConsumerArguments {
     /// `fifo`, `unordered` or `keyed`.
     pub orderings: Vec<Ident>,
-    pub workers: Option<Named<u32>>,
-    pub attempts: Option<u32>,
+    pub workers: Option<Count>,
+    pub attempts: Option<Count>,
     pub retry_delay: Option<RetryDelay>,
-    pub timeout: Option<Duration>,
+    pub timeout: Option<Value<Duration>>,
     pub hold: Option<Ident>,
+    /// The name of a variant of `Isolation`.
+    pub isolation: Option<Named<Ident>>,
     pub filter: Option<ExprPath>,
-    pub pattern: Option<Named<LitStr>>,
-    pub batch: Option<u32>,
+    pub ignores: Vec<Value<LitStr>>,
+    pub pattern: Option<Named<Value<LitStr>>>,
+    pub batch: Option<Count>,
     pub broadcast: bool,
     pub earliest: Option<Ident>,
-    pub id: Option<LitStr>,
-    pub renamed_from: Option<LitStr>,
+    pub id: Option<Value<LitStr>>,
+    pub renamed_from: Option<Value<LitStr>>,
+    pub retry_for: Option<Named<Value<Duration>>>,
+    pub pause_after: Option<Count>,
+    pub rate: Option<Named<Value<LitStr>>>,
+    pub rate_per_tenant: Option<Named<Value<LitStr>>>,
+    pub rate_group: Option<Named<Value<LitStr>>>,
+    pub concurrency: Option<Count>,
+    pub concurrency_per_tenant: Option<Count>,
+    pub fair: Option<Ident>,
+    pub key: Option<Named<ExprPath>>,
 }
 
 pub enum RetryDelay {
     Fixed(Duration),
-    Doubling { first: Duration, cap: Duration },
-    Function(ExprPath),
+    Doubling {
+        first: Duration,
+        cap: Duration,
+    },
+    /// A function, or a constant `Duration`.
+    Named(Expr),
 }
 
 pub fn event(tokens: TokenStream) -> Result<EventArguments> {
@@ -53,11 +91,16 @@ pub fn event(tokens: TokenStream) -> Result<EventArguments> {
     for argument in arguments(tokens, "name = \"thing.happened.v1\"")? {
         match argument.name.to_string().as_str() {
             "name" => parsed.name = Some(argument.text("thing.happened.v1")?),
-            "key" => parsed.key = Some(argument.field()?),
+            "version" => parsed.version = Some(argument.named(argument.version()?)),
+            "key" => parsed.key = argument.fields()?,
             "upcasts" => {
                 parsed.upcasts = Some(argument.path("the older version's type", "ThingV1")?)
             }
-            _ => return Err(argument.unknown("`name`, `key` or `upcasts`")),
+            "one_way" => {
+                argument.flag()?;
+                parsed.one_way = true;
+            }
+            _ => return Err(argument.unknown("`name`, `version`, `key`, `upcasts` or `one_way`")),
         }
     }
     Ok(parsed)
@@ -71,39 +114,80 @@ pub fn events(tokens: TokenStream) -> Result<()> {
     Err(Error::new_spanned(tokens, message))
 }
 
+pub fn consumers(tokens: TokenStream) -> Result<()> {
+    if tokens.is_empty() {
+        return Ok(());
+    }
+    let message = "`#[consumers]` takes no arguments; give them to each method's `#[consumer(…)]`";
+    Err(Error::new_spanned(tokens, message))
+}
+
 pub fn consumer(tokens: TokenStream) -> Result<ConsumerArguments> {
-    const KNOWN: &str = "`fifo`, `unordered`, `keyed`, `workers`, `attempts`, `retry_delay`, \
-        `timeout`, `on_exhausted`, `filter`, `pattern`, `batch`, `broadcast`, `start`, `id` or \
-        `renamed_from`";
     let mut parsed = ConsumerArguments::default();
     for argument in arguments(tokens, "id = \"billing.invoice\"")? {
-        match argument.name.to_string().as_str() {
-            "fifo" | "unordered" | "keyed" => {
-                argument.flag()?;
-                parsed.orderings.push(argument.name);
-            }
-            "workers" => parsed.workers = Some(argument.named(argument.count(MOST_WORKERS)?)),
-            "attempts" => parsed.attempts = Some(argument.count(u32::MAX)?),
-            "retry_delay" => parsed.retry_delay = Some(argument.retry_delay()?),
-            "timeout" => parsed.timeout = Some(argument.timeout()?),
-            "on_exhausted" => parsed.hold = argument.choice("hold", "carry_on")?,
-            "filter" => parsed.filter = Some(argument.path("a `fn(&E) -> bool`", "is_wanted")?),
-            "pattern" => parsed.pattern = Some(argument.named(argument.text("thing.*")?)),
-            "batch" => parsed.batch = Some(argument.count(u32::MAX)?),
-            "broadcast" => {
-                argument.flag()?;
-                parsed.broadcast = true;
-            }
-            "start" => parsed.earliest = argument.choice("earliest", "latest")?,
-            "id" => parsed.id = Some(argument.text("billing.invoice")?),
-            "renamed_from" => parsed.renamed_from = Some(argument.text("old.id")?),
-            _ => return Err(argument.unknown(KNOWN)),
-        }
+        consumer_argument(argument, &mut parsed)?;
     }
     Ok(parsed)
 }
 
-fn arguments(tokens: TokenStream, example: &str) -> Result<Vec<Argument>> {
+pub fn consumer_argument(argument: Argument, parsed: &mut ConsumerArguments) -> Result<()> {
+    const KNOWN: &str = "`fifo`, `unordered`, `keyed`, `workers`, `attempts`, `retry_delay`, \
+        `timeout`, `on_exhausted`, `isolation`, `filter`, `pattern`, `ignores`, `batch`, \
+        `retry_for`, `pause_after`, `rate`, `rate_per_tenant`, `rate_group`, `concurrency`, \
+        `concurrency_per_tenant`, `fair`, `key`, `broadcast`, `start`, `id` or `renamed_from`";
+    match argument.name.to_string().as_str() {
+        "fifo" | "unordered" | "keyed" => {
+            argument.flag()?;
+            parsed.orderings.push(argument.name);
+        }
+        "workers" => parsed.workers = Some(argument.count(MOST_WORKERS)?),
+        "attempts" => parsed.attempts = Some(argument.count(u32::MAX)?),
+        "retry_delay" => parsed.retry_delay = Some(argument.retry_delay()?),
+        "timeout" => {
+            parsed.timeout =
+                Some(argument.span("no attempt could finish; for no timeout, remove `timeout`")?)
+        }
+        "retry_for" => {
+            parsed.retry_for =
+                Some(argument.named(argument.span("for no retry, write `attempts = 1`")?))
+        }
+        "pause_after" => parsed.pause_after = Some(argument.count(u32::MAX)?),
+        "rate" => parsed.rate = Some(argument.named(argument.text_or_constant("10/s")?)),
+        "rate_per_tenant" => {
+            parsed.rate_per_tenant = Some(argument.named(argument.text_or_constant("100/m")?))
+        }
+        "rate_group" => {
+            parsed.rate_group = Some(argument.named(argument.text_or_constant("payments-api")?))
+        }
+        "concurrency" => parsed.concurrency = Some(argument.count(u32::MAX)?),
+        "concurrency_per_tenant" => parsed.concurrency_per_tenant = Some(argument.count(u32::MAX)?),
+        "fair" => {
+            argument.flag()?;
+            parsed.fair = Some(argument.name);
+        }
+        "key" => {
+            let function = argument.path("a `fn(&E, &Envelope) -> impl Display`", "by_customer")?;
+            parsed.key = Some(argument.named(function));
+        }
+        "on_exhausted" => parsed.hold = argument.choice("hold", "carry_on")?,
+        "isolation" => parsed.isolation = Some(argument.named(argument.isolation()?)),
+        "ignores" => parsed.ignores = argument.texts("thing.happened.v2")?,
+        "filter" => parsed.filter = Some(argument.path("a `fn(&E) -> bool`", "is_wanted")?),
+        "pattern" => parsed.pattern = Some(argument.named(argument.text_or_constant("thing.*")?)),
+        "batch" => parsed.batch = Some(argument.count(u32::MAX)?),
+        "broadcast" => {
+            argument.flag()?;
+            parsed.broadcast = true;
+        }
+        "start" => parsed.earliest = argument.choice("earliest", "latest")?,
+        "id" => parsed.id = Some(argument.text_or_constant("billing.invoice")?),
+        "renamed_from" => parsed.renamed_from = Some(argument.text_or_constant("old.id")?),
+        _ => return Err(argument.unknown(KNOWN)),
+    }
+    Ok(())
+}
+
+pub fn arguments(tokens: TokenStream, example: &str) -> Result<Vec<Argument>> {
     let malformed = |error: Error| {
         Error::new(
             error.span(),
@@ -124,21 +208,22 @@ fn arguments(tokens: TokenStream, example: &str) -> Result<Vec<Argument>> {
 }
 
 /// `name` or `name = value`.
-struct Argument {
-    name: Ident,
+pub struct Argument {
+    pub name: Ident,
     value: Option<Expr>,
 }
 
 impl Parse for Argument {
     fn parse(input: ParseStream<'_>) -> Result<Self> {
         let name = Ident::parse_any(input)?;
-        let mut value = input.parse::<Option<Token![=]>>()?.map(|_| input.parse()).transpose()?;
-        // `macro_rules!` wraps what it substitutes in invisible groups.
-        while let Some(Expr::Group(group)) = value {
-            value = Some(*group.expr);
-        }
-        Ok(Self { name, value })
+        let value = input.parse::<Option<Token![=]>>()?.map(|_| input.parse()).transpose()?;
+        Ok(Self { name, value: value.map(ungrouped) })
     }
+}
+
+/// `macro_rules!` wraps what it substitutes in invisible groups.
+fn ungrouped(value: Expr) -> Expr {
+    if let Expr::Group(group) = value { ungrouped(*group.expr) } else { value }
 }
 
 impl Argument {
@@ -146,7 +231,7 @@ impl Argument {
         Named { name: self.name.clone(), value }
     }
 
-    fn unknown(&self, known: &str) -> Error {
+    pub fn unknown(&self, known: &str) -> Error {
         Error::new(self.name.span(), format!("unknown argument `{}`; use {known}", self.name))
     }
 
@@ -186,21 +271,71 @@ impl Argument {
         }
     }
 
-    fn text(&self, example: &str) -> Result<LitStr> {
+    pub fn text(&self, example: &str) -> Result<LitStr> {
         match self.literal() {
             Some(Lit::Str(text)) if !text.value().is_empty() => Ok(text.clone()),
             _ => Err(self.expected("some text in quotes", &format!("{example:?}"))),
         }
     }
 
-    fn count(&self, most: u32) -> Result<u32> {
-        let count = match self.literal() {
-            Some(Lit::Int(count)) => count.base10_parse().ok(),
+    /// A path to a constant, or an expression that the compiler can work out. Capitals tell a
+    /// constant from a word that lacks its quotes.
+    fn constant<T>(&self) -> Option<Value<T>> {
+        let is_constant = |value: &&Expr| match value {
+            Expr::Path(path) => path
+                .path
+                .segments
+                .last()
+                .is_some_and(|last| !last.ident.to_string().contains(char::is_lowercase)),
+            other => matches!(other, Expr::Binary(_) | Expr::Call(_) | Expr::Macro(_)),
+        };
+        self.value.as_ref().filter(is_constant).cloned().map(Value::Constant)
+    }
+
+    fn text_or_constant(&self, example: &str) -> Result<Value<LitStr>> {
+        self.constant().map_or_else(|| self.text(example).map(Value::Literal), Ok)
+    }
+
+    /// One text, or a list of them in brackets.
+    fn texts(&self, example: &str) -> Result<Vec<Value<LitStr>>> {
+        let Some(Expr::Array(list)) = &self.value else {
+            return Ok(vec![self.text_or_constant(example)?]);
+        };
+        let item =
+            |value: &Expr| Self { name: self.name.clone(), value: Some(ungrouped(value.clone())) };
+        list.elems.iter().map(|value| item(value).text_or_constant(example)).collect()
+    }
+
+    fn isolation(&self) -> Result<Ident> {
+        let variant = match self.word().map(Ident::to_string).as_deref() {
+            Some("read_committed") => "ReadCommitted",
+            Some("repeatable_read") => "RepeatableRead",
+            Some("serializable") => "Serializable",
+            _ => {
+                let levels = "`read_committed`, `repeatable_read` or `serializable`";
+                return Err(self.expected(levels, "serializable"));
+            }
+        };
+        Ok(Ident::new(variant, Span::call_site()))
+    }
+
+    fn version(&self) -> Result<u32> {
+        let number = match self.literal() {
+            Some(Lit::Int(number)) => number.base10_parse().ok(),
             _ => None,
         };
-        let count = count.filter(|count| (1..=most).contains(count));
-        let limit = if most == u32::MAX { "up".to_owned() } else { format!("to {most}") };
-        count.ok_or_else(|| self.expected(&format!("a number from 1 {limit}"), "5"))
+        number.ok_or_else(|| self.expected("a number", "1"))
+    }
+
+    pub fn count(&self, most: u32) -> Result<Count> {
+        let count = |value| Count { name: self.name.clone(), value, most };
+        let literal = match self.literal() {
+            Some(Lit::Int(number)) => number.base10_parse().ok(),
+            _ => None,
+        };
+        let literal = literal.filter(|number| (1..=most).contains(number)).map(Value::Literal);
+        let wrong = || self.expected(&count(Value::Literal(0)).rule(), "5");
+        literal.or_else(|| self.constant()).map(count).ok_or_else(wrong)
     }
 
     fn path(&self, what: &str, example: &str) -> Result<ExprPath> {
@@ -218,26 +353,39 @@ impl Argument {
         }
     }
 
-    fn timeout(&self) -> Result<Duration> {
+    /// One field, or several in parentheses.
+    pub fn fields(&self) -> Result<Vec<Member>> {
+        let item =
+            |value: &Expr| Self { name: self.name.clone(), value: Some(ungrouped(value.clone())) };
+        match &self.value {
+            Some(Expr::Tuple(list)) if !list.elems.is_empty() => {
+                list.elems.iter().map(|it| item(it).field()).collect()
+            }
+            Some(Expr::Paren(one)) => item(&one.expr).fields(),
+            _ => Ok(vec![self.field()?]),
+        }
+    }
+
+    pub fn span(&self, if_zero: &str) -> Result<Value<Duration>> {
+        if let Some(constant) = self.constant() {
+            return Ok(constant);
+        }
         let Some(Lit::Str(text)) = self.literal() else {
             return Err(self.expected("a duration in quotes", "\"30s\""));
         };
-        let timeout = duration(&text.value(), text.span())?;
-        if timeout.is_zero() {
-            return Err(Error::new(
-                text.span(),
-                "no attempt could finish; for no timeout, remove `timeout`",
-            ));
+        let span = duration(&text.value(), text.span())?;
+        if span.is_zero() {
+            return Err(Error::new(text.span(), if_zero));
         }
-        Ok(timeout)
+        Ok(Value::Literal(span))
     }
 
     fn retry_delay(&self) -> Result<RetryDelay> {
-        if let Some(Expr::Path(function)) = &self.value {
-            return Ok(RetryDelay::Function(function.clone()));
+        if let Some(named @ (Expr::Path(_) | Expr::Call(_))) = &self.value {
+            return Ok(RetryDelay::Named(named.clone()));
         }
         let Some(Lit::Str(text)) = self.literal() else {
-            let what = "a duration or a range in quotes, or the name of a function";
+            let what = "a duration or a range in quotes, or the name of a constant or a function";
             return Err(self.expected(what, "\"5s..5m\""));
         };
         let (span, text) = (text.span(), text.value());

@@ -5,20 +5,21 @@ use proc_macro2::{Span, TokenStream, TokenTree};
 use quote::ToTokens;
 use syn::ext::IdentExt;
 use syn::{
-    Attribute, Error, ExprPath, Fields, FnArg, Generics, Ident, Item, LitStr, Member, PatType,
-    Result, Safety, Signature, Type,
+    Attribute, Error, ExprPath, Fields, FnArg, Generics, Ident, Item, ItemImpl, LitStr, Member,
+    PatType, Result, Safety, Signature, Type,
 };
 
-use crate::parse::{ConsumerArguments, EventArguments};
+use crate::parse::{ConsumerArguments, Count, EventArguments, Named, Value};
 
 pub struct Event<'a> {
     pub ident: &'a Ident,
     pub name: LitStr,
     pub version: u32,
-    pub key: Option<Member>,
+    pub key: Vec<Member>,
     /// `None` for a struct.
     pub variants: Option<Vec<&'a syn::Variant>>,
     pub upcasts: Option<ExprPath>,
+    pub one_way: bool,
 }
 
 pub struct Events<'a> {
@@ -35,6 +36,8 @@ pub struct Variant<'a> {
 pub struct Consumer<'a> {
     pub arguments: ConsumerArguments,
     pub signature: &'a Signature,
+    /// For a method, the type of its `impl`.
+    pub owner: Option<&'a Type>,
     pub event: &'a Type,
     pub passing: Passing,
     /// Those after the event.
@@ -56,7 +59,7 @@ macro_rules! refuse {
 }
 
 pub fn event(arguments: EventArguments, item: &Item) -> Result<Event<'_>> {
-    let EventArguments { name, key, upcasts } = arguments;
+    let EventArguments { name, version: given, key, upcasts, one_way } = arguments;
     let (ident, generics, shapes, variants) = match item {
         Item::Struct(item) => {
             (&item.ident, &item.generics, vec![(&item.ident, &item.fields)], None)
@@ -70,20 +73,20 @@ pub fn event(arguments: EventArguments, item: &Item) -> Result<Event<'_>> {
     let name = name.ok_or_else(|| {
         on_attribute("an event needs a name: `#[event(name = \"thing.happened.v1\")]`")
     })?;
-    let version = version(&name)?;
+    let version = version(&name, given)?;
     not_generic(generics, "an event", "one name stands for one type, which owns its data")?;
-    if let Some(key) = &key {
-        shapes.into_iter().try_for_each(|(owner, fields)| has_field(owner, fields, key))?;
+    for key in &key {
+        shapes.iter().try_for_each(|(owner, fields)| has_field(owner, fields, key))?;
     }
     if let Some(older) = upcasts.as_ref().filter(|older| older.path.is_ident(ident)) {
         refuse!(older, "an event cannot upcast itself; name the type of an older version");
     }
-    Ok(Event { ident, name, version, key, variants, upcasts })
+    Ok(Event { ident, name, version, key, variants, upcasts, one_way })
 }
 
 /// PostgreSQL's `eventbus.publish` accepts the same names:
 /// `^([A-Za-z0-9_-]+[.])+v(0|[1-9][0-9]{0,8})$`.
-fn version(name: &LitStr) -> Result<u32> {
+fn version(name: &LitStr, given: Option<Named<u32>>) -> Result<u32> {
     let text = name.value();
     let allowed = |c: char| c.is_ascii_alphanumeric() || matches!(c, '-' | '_' | '.');
     if let Some(wrong) = text.chars().find(|&c| !allowed(c)) {
@@ -95,8 +98,18 @@ fn version(name: &LitStr) -> Result<u32> {
     let is_number = |digits: &str| !digits.is_empty() && digits.bytes().all(|c| c.is_ascii_digit());
     let Some((stem, digits)) = text.rsplit_once(".v").filter(|(_, digits)| is_number(digits))
     else {
-        refuse!(name, "a name ends in its version, as in \"{text}.v1\"");
+        if let Some(given) = given {
+            return Ok(given.value);
+        }
+        refuse!(
+            name,
+            "a name ends in its version, as in \"{text}.v1\"; for another producer's name without \
+             one, add `version = 1`"
+        );
     };
+    if let Some(given) = given {
+        refuse!(given.name, "this name ends in its version; remove `version`");
+    }
     match digits.parse::<u32>() {
         Ok(version) if digits.len() <= 9 && digits == version.to_string() => Ok(version),
         _ => refuse!(name, "a version has up to 9 digits and no leading zero, as in \"{stem}.v1\""),
@@ -156,19 +169,35 @@ pub fn events(item: &Item) -> Result<Events<'_>> {
 
 pub fn consumer(arguments: ConsumerArguments, item: &Item) -> Result<Consumer<'_>> {
     let Item::Fn(function) = item else {
-        return Err(on_attribute("`#[consumer]` goes on a free `async fn`"));
+        return Err(on_attribute("`#[consumer]` goes on an `async fn`"));
     };
+    handler(arguments, &function.sig, None)
+}
+
+/// The type whose methods are consumers.
+pub fn consumers(item: &ItemImpl) -> Result<&Type> {
+    not_generic(&item.generics, "an `impl` of consumers", "name each type")?;
+    if let Some((name, _)) = &item.trait_ {
+        refuse!(name, "`#[consumers]` goes on a type's own `impl`, and not on that of a trait");
+    }
+    Ok(&item.self_ty)
+}
+
+pub fn handler<'a>(
+    arguments: ConsumerArguments,
+    signature: &'a Signature,
+    owner: Option<&'a Type>,
+) -> Result<Consumer<'a>> {
     compatible(&arguments)?;
-    let signature = &function.sig;
-    let mut parameters = callable(signature)?;
+    let mut parameters = callable(signature, owner.is_some())?;
     if parameters.is_empty() {
         refuse!(&signature.ident, "a handler takes its event first: add `event: &SomeEvent`");
     }
     let first = &*parameters.remove(0).ty;
     let (event, passing) = event_parameter(first)?;
     match (&arguments.batch, passing) {
-        (Some(batch), Passing::Reference | Passing::Value) => {
-            refuse!(first, "with `batch = {batch}`, take the events as a slice: `&[E]`")
+        (Some(_), Passing::Reference | Passing::Value) => {
+            refuse!(first, "with `batch`, take the events as a slice: `&[E]`")
         }
         (None, Passing::Slice) => {
             refuse!(first, "a slice of events needs a batch size: `#[consumer(batch = 100)]`")
@@ -187,10 +216,16 @@ pub fn consumer(arguments: ConsumerArguments, item: &Item) -> Result<Consumer<'_
     let mut connections = unconditional.filter(
         |parameter| matches!(bare(&parameter.ty), Type::Reference(to) if to.mutability.is_some()),
     );
+    if let Some(isolation) = arguments.isolation.as_ref().filter(|_| parameters.is_empty()) {
+        refuse!(
+            &isolation.name,
+            "`isolation` needs a handler that takes a connection, such as `&mut PgConnection`"
+        );
+    }
     if let Some(second) = connections.nth(1) {
         refuse!(&second.ty, "a handler has one transaction; remove this second `&mut` parameter");
     }
-    Ok(Consumer { arguments, signature, event, passing, parameters })
+    Ok(Consumer { arguments, signature, owner, event, passing, parameters })
 }
 
 fn compatible(arguments: &ConsumerArguments) -> Result<()> {
@@ -210,10 +245,11 @@ fn compatible(arguments: &ConsumerArguments) -> Result<()> {
     if let Some(hold) = hold.as_ref().filter(|_| ordering == "unordered") {
         refuse!(hold, "an `unordered` consumer has no order to hold; use `fifo` or `keyed`");
     }
+    flow_is_compatible(arguments, &ordering)?;
     if let Some(earliest) = earliest.as_ref().filter(|_| *broadcast) {
         refuse!(earliest, "a `broadcast` consumer starts with its node; remove `start = earliest`");
     }
-    if let (Some(id), Some(old)) = (id, renamed_from)
+    if let (Some(Value::Literal(id)), Some(Value::Literal(old))) = (id, renamed_from)
         && id.value() == old.value()
     {
         refuse!(old, "this is the consumer's own ID; give the ID that it had before");
@@ -221,8 +257,49 @@ fn compatible(arguments: &ConsumerArguments) -> Result<()> {
     Ok(())
 }
 
+fn flow_is_compatible(arguments: &ConsumerArguments, ordering: &str) -> Result<()> {
+    let ConsumerArguments { pause_after, concurrency, concurrency_per_tenant, .. } = arguments;
+    if let (Some(retry_for), Some(_)) = (&arguments.retry_for, &arguments.attempts) {
+        refuse!(&retry_for.name, "`retry_for` takes the place of `attempts`; keep one");
+    }
+    if let (Some(group), None) = (&arguments.rate_group, &arguments.rate) {
+        refuse!(&group.name, "`rate_group` shares a rate; add one, as in `rate = \"10/s\"`");
+    }
+    if let Some(key) = arguments.key.as_ref().filter(|_| ordering != "keyed") {
+        refuse!(
+            &key.name,
+            "`key` says what a `keyed` consumer orders by; add `keyed`, or remove `key`"
+        );
+    }
+    if let Some(Count { name, value: Value::Literal(1), .. }) = pause_after {
+        refuse!(name, "one failure is no outage; give 2 or more, or return `Failure::unavailable`");
+    }
+    if let (
+        Some(Count { value: Value::Literal(all), .. }),
+        Some(Count { name, value: Value::Literal(each), .. }),
+    ) = (concurrency, concurrency_per_tenant)
+        && each > all
+    {
+        refuse!(
+            name,
+            "one tenant cannot run more than `concurrency` allows for all; lower this, or raise that"
+        );
+    }
+    let counts =
+        [pause_after, concurrency, concurrency_per_tenant].into_iter().flatten().map(|it| &it.name);
+    let mut parallel =
+        counts.chain(&arguments.fair).chain(arguments.rate_per_tenant.iter().map(|it| &it.name));
+    if let Some(name) = parallel.next().filter(|_| ordering == "fifo") {
+        refuse!(
+            name,
+            "a `fifo` consumer waits for one event at a time; make it `keyed` or `unordered`, or remove `{name}`"
+        );
+    }
+    Ok(())
+}
+
 /// The parameters of a function that the adapter can call.
-fn callable(signature: &Signature) -> Result<Vec<&PatType>> {
+fn callable(signature: &Signature, is_method: bool) -> Result<Vec<&PatType>> {
     if signature.asyncness.is_none() {
         refuse!(signature.fn_token, "a handler must be async: write `async fn`");
     }
@@ -232,11 +309,11 @@ fn callable(signature: &Signature) -> Result<Vec<&PatType>> {
     not_generic(&signature.generics, "a handler", "name each type, and leave lifetimes out")?;
     let mut parameters = Vec::new();
     for input in &signature.inputs {
-        let FnArg::Typed(parameter) = input else {
-            refuse!(
-                input,
-                "a handler is a free function; move it out of the `impl`, and take `State<T>`"
-            );
+        let parameter = match input {
+            FnArg::Typed(parameter) => parameter,
+            _ if !is_method => refuse!(input, "this is a method; put `#[consumers]` on its `impl`"),
+            _ if input.to_token_stream().to_string().replace(' ', "") == "&self" => continue,
+            _ => refuse!(input, "handlers share their state; take `&self`"),
         };
         if mentions_impl(parameter.ty.to_token_stream()) {
             refuse!(&parameter.ty, "a handler cannot be generic; name the type instead of `impl`");

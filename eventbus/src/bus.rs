@@ -8,8 +8,8 @@ use std::sync::Arc;
 
 use parking_lot::RwLock;
 
-use crate::vocabulary::error::BoxError;
-use crate::vocabulary::failure::panic_message;
+use crate::error::BoxError;
+use crate::error::panic_message;
 
 /// Calls plain functions on the publisher's thread, with values of any `'static` type. It needs no
 /// runtime, stores nothing and retries nothing; for those, use a [`Broker`](crate::Broker).

@@ -7,56 +7,93 @@
 
 #![warn(missing_docs)]
 
+// The dashboard names the library as any other crate would, and so can use only what is public.
+#[cfg(feature = "dashboard")]
+extern crate self as eventbus;
+
+mod admin;
+mod broker;
 mod bus;
+mod consumer;
+#[cfg(feature = "schema")]
+pub mod contracts;
+#[cfg(feature = "dashboard")]
+mod dashboard;
+#[cfg(sql)]
+pub mod drivers;
 mod engine;
-mod policy;
+mod error;
+mod event;
+mod health;
+#[cfg(kafka)]
+mod kafka;
 #[doc(hidden)]
 mod private;
 mod runtime;
-mod vocabulary;
-mod wiring;
+mod saga;
+mod schedule;
+mod scheduler;
+mod signal;
+mod store;
+mod telemetry;
+#[cfg(feature = "testing")]
+pub mod testing;
+mod text;
+mod time;
 
-/// What the macros' expansions and the command line name. None of it is a promise to users.
+/// What the macros' expansions name. None of it is a promise to users.
 #[doc(hidden)]
 pub mod __private {
     pub use crate::private::*;
 }
 
-pub use eventbus_macros::{consumer, event, events};
+pub use eventbus_macros::{consumer, consumers, event, events, saga, schedule};
 
+#[cfg(sql)]
+pub use self::admin::deploy::DeployReport;
+pub use self::admin::{
+    Admin, ConsumerStatus, DeadLetterChange, DeadLetterSelection, EraseFilter, Erasure, EventPage,
+    FlowStatus, Health, Problem, ProblemKind, SagaStatus, ScheduleStatus, SkippedRecords,
+    SlowHandler, Status, Tail, Trace, TracedEvent, Traffic, Unavailable, UnreadableEvents,
+};
+pub use self::broker::Broker;
+pub use self::broker::builder::{Builder, builder, run};
+pub use self::broker::delivery::{Batch, Delivery};
+pub use self::broker::publish::Publish;
+pub use self::broker::registration::Registration;
 pub use self::bus::{Bus, BusError, BusErrors};
-pub use self::engine::memory::Memory;
-#[cfg(feature = "postgres")]
-pub use self::engine::postgres::Postgres;
-#[cfg(feature = "sqlite")]
-pub use self::engine::sqlite::Sqlite;
-pub use self::engine::store::Seek;
-pub use self::vocabulary::config::{Config, OnExhausted, Ordering, RetryDelay, Start};
-pub use self::vocabulary::dead_letter::{DeadLetter, DeadLetterFilter, FailedAttempt};
-pub use self::vocabulary::envelope::{Envelope, EventId};
-pub use self::vocabulary::error::{DecodeError, Error};
-pub use self::vocabulary::event::{Event, Probe};
-pub use self::vocabulary::failure::{Failure, HandlerResult};
-pub use self::vocabulary::limits::Limits;
-pub use self::vocabulary::message::{Message, RawEvent};
-pub use self::vocabulary::metadata::Metadata;
-pub use self::wiring::admin::{Admin, ConsumerStatus, Health, Problem, ProblemKind, Status};
-pub use self::wiring::broker::Broker;
-pub use self::wiring::builder::{Builder, builder, run};
-#[cfg(sql)]
-pub use self::wiring::connections::{HandlerConnection, SqlConnection};
-#[cfg(feature = "schema")]
-pub use self::wiring::contracts;
+pub use self::consumer::attempt::Attempt;
+pub use self::consumer::config::{Config, Isolation, OnExhausted, Ordering, RetryDelay, Start};
+pub use self::consumer::dead_letter::{Bookmark, DeadLetter, DeadLetterFilter, FailedAttempt};
+pub use self::consumer::failure::{Failure, HandlerResult};
+pub use self::consumer::layer::{Layer, Next};
+pub use self::consumer::metadata::Metadata;
+pub use self::consumer::parameters::{Extension, FromAttempt, Requirement, State};
+pub use self::consumer::parked::Parked;
 #[cfg(feature = "dashboard")]
-pub use self::wiring::dashboard::Dashboard;
-pub use self::wiring::delivery::{Batch, Delivery};
+pub use self::dashboard::Dashboard;
 #[cfg(sql)]
-pub use self::wiring::deploy::DeployReport;
-pub use self::wiring::engines::Engine;
+pub use self::drivers::{HandlerConnection, SqlConnection};
+pub use self::engine::Engine;
+pub use self::error::{DecodeError, Error};
+pub use self::event::envelope::{Envelope, EventId};
+pub use self::event::limits::Limits;
+pub use self::event::message::{Message, RawEvent};
+pub use self::event::{Event, Probe};
 #[cfg(kafka)]
-pub use self::wiring::kafka::Kafka;
-pub use self::wiring::parameters::State;
-pub use self::wiring::publish::Publish;
-pub use self::wiring::registration::Registration;
-#[cfg(feature = "testing")]
-pub use self::wiring::testing;
+pub use self::kafka::{ForeignEvent, KafkaRecord, OAuthToken, engine::Kafka};
+pub use self::runtime::waiters::Outcome;
+pub use self::saga::Saga;
+pub use self::schedule::Tick;
+pub use self::scheduler::seeking::Seek;
+pub use self::store::inspection::{
+    DeadLetterGroup, DelayedEvent, EventFilter, ParkedAt, Retry, RetryBookmark, StoredEvent,
+};
+pub use self::store::memory::Memory;
+#[cfg(feature = "postgres")]
+pub use self::store::postgres::Postgres;
+pub use self::store::sagas::{
+    SagaEffect, SagaFilter, SagaInstance, SagaPhase, SagaStep, SagaTimer,
+};
+#[cfg(feature = "sqlite")]
+pub use self::store::sqlite::Sqlite;

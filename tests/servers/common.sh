@@ -105,3 +105,6 @@ hand_over() {
   ((EUID != 0)) || chown -R nobody "$1"
   "${unprivileged[@]}" test -w "$1" || die "user nobody cannot reach $1: use a folder under /tmp"
 }
+
+# A Kafka cluster's ID is 16 bytes in unpadded base64, and hexadecimal digits are valid there.
+new_cluster_id() { echo "$(od -An -N11 -tx1 /dev/urandom | tr -d ' ' | cut -c1-21)A"; }

@@ -5,9 +5,11 @@
 #   kafka.sh start DIR                    wait until it serves; print its HOST:PORT
 #   kafka.sh stop DIR                     shut down cleanly
 #   kafka.sh crash DIR                    kill -9
+#   kafka.sh freeze DIR, thaw DIR         stop its process, and let it go on
 #   kafka.sh address DIR                  print HOST:PORT, which stays the same across restarts
 #
-# EVENTBUS_TEST_KAFKA_CLASSPATH chooses the jars.
+# In a setting, @ADDRESS@ and @CONTROLLER@ stand for its two HOST:PORTs.
+# EVENTBUS_TEST_KAFKA_CLASSPATH chooses the jars, and KAFKA_CLUSTER_ID the cluster that it belongs to.
 set -euo pipefail
 here=$(dirname "$(realpath "$0")")
 source "$here/common.sh"
@@ -50,10 +52,9 @@ log.cleaner.dedupe.buffer.size=8388608
 broker.heartbeat.interval.ms=500
 broker.session.timeout.ms=4000
 PROPERTIES
-  printf '%s\n' "$@" >>"$dir/server.properties"
-  # A cluster ID is 16 bytes in unpadded base64, and hexadecimal digits are valid there.
+  printf '%s\n' "$@" | sed "s/@ADDRESS@/$(address)/g; s/@CONTROLLER@/$controller/g" >>"$dir/server.properties"
   "${java[@]}" kafka.tools.StorageTool format --config "$dir/server.properties" \
-    --cluster-id "$(od -An -N11 -tx1 /dev/urandom | tr -d ' ' | cut -c1-21)A" >"$dir/log" 2>&1 ||
+    --cluster-id "${KAFKA_CLUSTER_ID:-$(new_cluster_id)}" >"$dir/log" 2>&1 ||
     die_with_log "$dir/log" "could not format the storage"
 }
 
@@ -74,6 +75,8 @@ case $1 in
   start) start ;;
   stop) end_server "$dir" TERM ;;
   crash) end_server "$dir" KILL ;;
+  freeze) kill -STOP "$(server_pid "$dir")" ;;
+  thaw) kill -CONT "$(server_pid "$dir")" ;;
   address) address ;;
   *) die_with_usage ;;
 esac

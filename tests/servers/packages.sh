@@ -30,5 +30,6 @@ need() {
 need_build_tools() {
   has cargo || die "Rust is missing, and Debian's is too old. Install it as https://rustup.rs describes"
   need cc:build-essential c++:build-essential make perl pkg-config
+  pkg-config --exists libpq || install_packages libpq-dev
   pkg-config --exists openssl || install_packages libssl-dev
 }

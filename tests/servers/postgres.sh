@@ -9,8 +9,8 @@
 #   postgres.sh set-epoch DIR EPOCH          on a stopped cluster, put transaction IDs in this epoch
 #   postgres.sh url DIR [ROLE]               print the URL, which stays the same across restarts
 #
-# The default role, `eventbus`, may create databases. It is no superuser, because the library must not
-# need one; the role `postgres` is. EVENTBUS_TEST_POSTGRES_BIN chooses the programs.
+# The default role, `eventbus`, may create databases and schemas. It is no superuser, because the library
+# must not need one; the role `postgres` is. EVENTBUS_TEST_POSTGRES_BIN chooses the programs.
 set -euo pipefail
 here=$(dirname "$(realpath "$0")")
 source "$here/common.sh"
@@ -44,7 +44,7 @@ create() {
     --encoding=UTF8 --locale=C --no-sync >log 2>&1 || die_with_log log "initdb failed"
   # Without pg_signal_backend, DROP DATABASE ... WITH (FORCE) fails when it meets autovacuum.
   "${unprivileged[@]}" "$bin/postgres" --single -F -D data -c exit_on_error=on postgres >log 2>&1 \
-    <<<'CREATE ROLE eventbus LOGIN CREATEDB IN ROLE pg_signal_backend' ||
+    <<<'CREATE ROLE eventbus LOGIN CREATEDB IN ROLE pg_signal_backend; GRANT CREATE ON DATABASE postgres TO eventbus' ||
     die_with_log log "could not create the role"
   reserve_port "$dir" >port
   printf '%s\n' "port=$(<port)" "listen_addresses='127.0.0.1'" "unix_socket_directories=''" \

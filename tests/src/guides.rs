@@ -11,16 +11,25 @@ macro_rules! guide {
     };
 }
 
-// A page's name, its file, and the features of this package that its snippets need.
+// A page's name, its file, and the features of this package that its snippets need. axum
+// comes with `dashboard`.
 guide!(consumers, "consumers.md");
 guide!(dashboard, "dashboard.md", "dashboard");
+guide!(database_libraries, "database-libraries.md", "libraries", "testing");
+guide!(erasure, "erasure.md");
 guide!(evolving_events, "evolving-events.md", "schema");
+guide!(flow_control, "flow-control.md");
 guide!(kafka, "kafka.md", "kafka");
+guide!(layers, "layers.md", "postgres");
 guide!(limits, "limits.md");
 guide!(production, "production.md", "postgres");
 guide!(publishing, "publishing.md");
+guide!(recipes, "recipes.md", "dashboard", "postgres", "testing");
+guide!(sagas, "sagas.md");
+guide!(schedules, "schedules.md");
 guide!(telemetry, "telemetry.md", "otel");
 guide!(testing, "testing.md", "testing");
+guide!(tutorial, "tutorial.md", "dashboard", "postgres", "testing");
 
 #[doc = include_str!("../../README.md")]
 mod readme {}
@@ -33,3 +42,12 @@ mod event_attribute {}
 
 #[doc = include_str!("../../eventbus-macros/src/docs/events.md")]
 mod events_attribute {}
+
+#[doc = include_str!("../../eventbus-macros/src/docs/consumers.md")]
+mod consumers_attribute {}
+
+#[doc = include_str!("../../eventbus-macros/src/docs/schedule.md")]
+mod schedule_attribute {}
+
+#[doc = include_str!("../../eventbus-macros/src/docs/saga.md")]
+mod saga_attribute {}

@@ -3,5 +3,6 @@
 pub mod bank;
 #[cfg(doctest)]
 mod guides;
+pub mod libraries;
 pub mod node;
 pub mod support;

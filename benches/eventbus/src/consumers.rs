@@ -1,9 +1,9 @@
-//! Plain handlers of one event at a time, with default settings.
+//! Plain handlers with default settings.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use bench_harness::{Event, INSERT_EFFECT, Order, Scenario, Tally, Work};
+use bench_harness::{Batch, Event, INSERT_EFFECT, Order, Scenario, Tally, Work};
 use eventbus::{Builder, Config, Delivery, Registration, State, consumer, event};
 use serde::{Deserialize, Serialize};
 use sqlx::PgConnection;
@@ -60,15 +60,54 @@ async fn waiting(event: &Placed, wait: State<Duration>, tally: State<Arc<Tally>>
     tally.record(0, &event.order);
 }
 
-#[consumer]
-async fn transactional(
-    event: &Placed,
-    connection: &mut PgConnection,
-    tally: State<Arc<Tally>>,
-) -> sqlx::Result<()> {
+async fn insert(event: &Placed, connection: &mut PgConnection, tally: &Tally) -> sqlx::Result<()> {
     let Event { id, cents, .. } = event.order;
     sqlx::query(INSERT_EFFECT).bind(id).bind(cents).execute(connection).await?;
     tally.record(0, &event.order);
+    Ok(())
+}
+
+#[consumer]
+async fn writing(
+    event: &Placed,
+    tx: &mut PgConnection,
+    tally: State<Arc<Tally>>,
+) -> sqlx::Result<()> {
+    insert(event, tx, &tally).await
+}
+
+#[consumer(keyed)]
+async fn writing_keyed(
+    event: &Placed,
+    tx: &mut PgConnection,
+    tally: State<Arc<Tally>>,
+) -> sqlx::Result<()> {
+    insert(event, tx, &tally).await
+}
+
+#[consumer(batch = 1000)]
+async fn writing_each(
+    events: &[Placed],
+    tx: &mut PgConnection,
+    tally: State<Arc<Tally>>,
+) -> sqlx::Result<()> {
+    for event in events {
+        insert(event, tx, &tally).await?;
+    }
+    Ok(())
+}
+
+#[consumer(batch = 1000)]
+async fn writing_all(
+    events: &[Placed],
+    tx: &mut PgConnection,
+    tally: State<Arc<Tally>>,
+) -> sqlx::Result<()> {
+    let (ids, cents): (Vec<_>, Vec<_>) =
+        events.iter().map(|it| (it.order.id, it.order.cents)).unzip();
+    let insert = "INSERT INTO effects (id, cents) SELECT * FROM unnest($1::bigint[], $2::bigint[])";
+    sqlx::query(insert).bind(ids).bind(cents).execute(tx).await?;
+    events.iter().for_each(|event| tally.record(0, &event.order));
     Ok(())
 }
 
@@ -76,7 +115,10 @@ async fn transactional(
 pub fn builder(scenario: &Scenario, tally: Option<Arc<Tally>>) -> Builder {
     let names = match scenario.order {
         _ if scenario.work == Work::Idle => Vec::new(),
-        _ if scenario.transactional => vec!["transactional".to_owned()],
+        _ if scenario.batch == Batch::InsertEach => vec!["writing_each".to_owned()],
+        _ if scenario.batch == Batch::InsertAll => vec!["writing_all".to_owned()],
+        Order::Keyed if scenario.transactional => vec!["writing_keyed".to_owned()],
+        _ if scenario.transactional => vec!["writing".to_owned()],
         _ if scenario.wait_ms > 0 => vec!["waiting".to_owned()],
         Order::Keyed => vec!["keyed".to_owned()],
         Order::Unordered => vec!["unordered".to_owned()],

@@ -18,7 +18,7 @@ use anyhow::{Result, bail};
 
 pub use contestant::Contestant;
 pub use event::Event;
-pub use scenario::{Order, Scenario, Store, Work};
+pub use scenario::{Batch, Order, Scenario, Store, Work};
 pub use tally::Tally;
 
 /// The application's own write in a business transaction. Takes an event's `id` and `cents`.

@@ -18,8 +18,11 @@ pub struct Scenario {
     pub live: bool,
     pub relayed: bool,
     pub transactional: bool,
+    pub batch: Batch,
     pub nodes: usize,
     pub wait_ms: u64,
+    #[serde(default)]
+    pub library: String,
 }
 
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq)]
@@ -49,6 +52,15 @@ pub enum Order {
     Unordered,
     /// Not checked, like `Unordered`, but the contestant picks its mode.
     Any,
+}
+
+/// How eventbus's transactional handler writes a batch, if it takes one.
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq)]
+#[serde(rename_all = "kebab-case")]
+pub enum Batch {
+    None,
+    InsertEach,
+    InsertAll,
 }
 
 impl Scenario {

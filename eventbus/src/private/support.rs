@@ -9,19 +9,24 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Call, Need, Text, registration};
-use crate::Registration;
-use crate::vocabulary::config::{Config, RetryDelay};
-use crate::vocabulary::error::DecodeError;
-use crate::vocabulary::event::{AnyValue, Event, Probe, Upcast};
-use crate::vocabulary::failure::Failure;
-use crate::vocabulary::message::{Message, variant_for};
-use crate::vocabulary::record::Record;
+use super::Text;
+use crate::broker::registration::Registration;
+use crate::consumer::attempt::Attempt;
+use crate::consumer::config::{Config, RetryDelay};
+use crate::consumer::failure::Failure;
+use crate::consumer::parameters::Requirement;
+use crate::error::DecodeError;
+use crate::event::description::Description;
+use crate::event::envelope::Envelope;
+use crate::event::message::{Message, variant_for};
+use crate::event::record::Record;
+use crate::event::{AnyValue, Event, Probe, Storable, Upcast};
 
 type Duplicate = fn(&AnyValue) -> Option<Box<AnyValue>>;
-type Attempt<'a> = Pin<Box<dyn Future<Output = Result<(), Failure>> + Send + 'a>>;
-type Adapter = for<'a> fn(Call<'a>) -> Attempt<'a>;
+type Answer<'a> = Pin<Box<dyn Future<Output = Result<(), Failure>> + Send + 'a>>;
+type Adapter = for<'a> fn(Attempt<'a>) -> Answer<'a>;
 type Keep<M> = fn(&M) -> bool;
+type FindKey<M> = fn(&M, &Envelope) -> Text;
 
 /// `Duplicator::<T>::DUPLICATE` is the inherent constant if `T` is `Clone`, and else that of
 /// [`NotClone`].
@@ -52,6 +57,13 @@ pub fn key_text<K: Key + ?Sized>(key: &K) -> Text {
     // Writing to text cannot fail, and `Display` may fail for no other reason.
     let _ = write!(text, "{key}");
     text
+}
+
+/// The parts are joined by `:`, and a `\` goes before each `:` and `\` in them, so that no two lists
+/// give the same key. That is part of the stored format.
+pub fn joined_key(parts: &[Text]) -> Text {
+    let escaped = parts.iter().map(|it| it.replace('\\', r"\\").replace(':', r"\:"));
+    Vec::from_iter(escaped).join(":").into()
 }
 
 #[diagnostic::on_unimplemented(
@@ -92,11 +104,12 @@ impl Older {
 }
 
 const fn without_version(name: &str) -> &[u8] {
-    let mut name = name.as_bytes();
-    while let [rest @ .., b'0'..=b'9'] = name {
-        name = rest;
+    let mut stem = name.as_bytes();
+    while let [rest @ .., b'0'..=b'9'] = stem {
+        stem = rest;
     }
-    name
+    // Another producer's name may have no version.
+    if let [stem @ .., b'.', b'v'] = stem { stem } else { name.as_bytes() }
 }
 
 /// One variant of the `#[events]` enum `M`.
@@ -145,16 +158,17 @@ impl<M> Variants<M> {
 pub struct Takes<M> {
     pub has_key: bool,
     pub is_raw: bool,
-    pub one: fn(&Call<'_>) -> Result<Arc<M>, Failure>,
+    pub one: fn(&Attempt<'_>) -> Result<Arc<M>, Failure>,
     restore: fn(&Record) -> Result<M, DecodeError>,
     pub filter: fn(Config, Keep<M>) -> Config,
-    pub register: fn(&'static str, Config, &[Need], Adapter) -> Registration,
+    pub key: fn(Config, FindKey<M>) -> Config,
+    pub register: fn(&'static str, Config, &[Requirement], Adapter) -> Registration,
 }
 
 impl<M> Takes<M> {
     /// A method, so that it is compiled only for consumers that take batches.
-    pub fn many(&self, call: &Call<'_>) -> Result<Vec<M>, Failure> {
-        call.events(self.restore)
+    pub fn many(&self, attempt: &Attempt<'_>) -> Result<Vec<M>, Failure> {
+        attempt.decode_all(self.restore)
     }
 }
 
@@ -172,9 +186,10 @@ pub const fn takes<M: FirstParameter>() -> Takes<M> {
     Takes {
         has_key: M::ALWAYS_HAS_KEY,
         is_raw: M::IS_RAW,
-        one: |call| call.event(),
+        one: |attempt| attempt.decode(),
         restore: M::__restore,
         filter: Config::filter,
+        key: Config::key,
         register: registration::<M>,
     }
 }
@@ -193,16 +208,88 @@ pub fn owned<M: Owned>(message: Arc<M>) -> M {
     Arc::unwrap_or_clone(message)
 }
 
-pub fn retry_delay(delay: fn(u32) -> Duration) -> RetryDelay {
-    RetryDelay::from_fn(delay)
+fn registration<M: Message>(
+    id: &'static str,
+    config: Config,
+    requirements: &[Requirement],
+    handler: Adapter,
+) -> Registration {
+    let takes_batches = config.batch.is_some();
+    Registration::typed::<M>(id.to_owned(), config, requirements, handler)
+        .taking_batches(takes_batches)
+}
+
+/// What `retry_delay = name` can name. `Kind` only keeps the implementations apart.
+#[diagnostic::on_unimplemented(
+    message = "`retry_delay` cannot take a `{Self}`",
+    label = "no delay",
+    note = "name a constant `Duration`, or a `fn(u32) -> Duration`"
+)]
+pub trait Delay<Kind> {
+    fn into_delay(self) -> RetryDelay;
+}
+
+#[diagnostic::do_not_recommend]
+impl Delay<Duration> for Duration {
+    fn into_delay(self) -> RetryDelay {
+        RetryDelay::fixed(self)
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<F: Fn(u32) -> Duration + Send + Sync + 'static> Delay<()> for F {
+    fn into_delay(self) -> RetryDelay {
+        RetryDelay::from_fn(self)
+    }
+}
+
+pub fn retry_delay<Kind>(delay: impl Delay<Kind>) -> RetryDelay {
+    delay.into_delay()
 }
 
 /// The compiler's own error for a future that is not `Send` shows the value and the `.await`. It
 /// also quotes the line of the bound, which is why the advice is there.
-pub fn sendable<'a, F>(attempt: F) -> Attempt<'a>
+pub fn sendable<'a, F>(attempt: F) -> Answer<'a>
 where
     F: Future<Output = Result<(), Failure>> + 'a,
     F: Send, // Drop the value before the `.await`, or use a type that is `Send`.
 {
     Box::pin(attempt)
+}
+
+pub fn name_returned_by<E: Event>(_: fn(crate::Tick) -> E) -> &'static str {
+    E::NAME
+}
+
+#[diagnostic::on_unimplemented(
+    message = "the state `{Self}` must implement serde's `Serialize` and `Deserialize`",
+    label = "cannot be stored",
+    note = "add `#[derive(serde::Serialize, serde::Deserialize)]`"
+)]
+pub trait SagaState: Storable {}
+
+#[diagnostic::do_not_recommend]
+impl<S: Storable> SagaState for S {}
+
+/// A saga's state, described as an event is. `name` is what the contract gate knows it by.
+pub const fn state_probe<S: SagaState>(
+    name: &'static str,
+    type_name: &'static str,
+    description: Option<Description>,
+) -> Probe {
+    Probe {
+        name,
+        version: 0,
+        type_name,
+        key_field: None,
+        codec: S::CODEC,
+        one_way: true,
+        duplicate: |_| None,
+        upcast: None,
+        description,
+    }
+}
+
+pub fn own_key<E: Event>(event: &E) -> Text {
+    event.__key().unwrap_or_else(Text::new)
 }

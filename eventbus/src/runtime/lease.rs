@@ -69,32 +69,33 @@ impl LeaseClock {
 }
 
 pub(super) async fn renew(node: Arc<Node>) {
-    let length = node.settings.tenancy.lease;
+    let length = node.settings.node_config.lease;
     loop {
         let left = node.lease.valid_until.load(SeqCst).saturating_sub(node.lease.now());
         tokio::time::sleep(Duration::from_micros(left).saturating_sub(length * 2 / 3)).await;
         let renewal = || async {
             let asked = node.lease.now();
-            node.store.renew(node.is_stopping()).await.map(|()| asked)
+            node.store.renew(node.shutdown.is_stopping()).await.map(|()| asked)
         };
-        let asked = node.troubles.ride_out("heartbeat", renewal).await;
+        let asked = node.health().retry_forever("heartbeat", renewal).await;
         if node.lease.renewed(asked, micros(length)) {
-            node.ask_for_survey();
+            node.poller.ask_for_snapshot();
         }
     }
 }
 
-pub(super) async fn bury(node: Arc<Node>) {
-    let length = node.settings.tenancy.lease;
+pub(super) async fn reap(node: Arc<Node>) {
+    let length = node.settings.node_config.lease;
     loop {
-        node.watch.nodes_expired.notified().await;
-        let burial = || async {
+        node.poller.nodes_expired.notified().await;
+        let reaping = || async {
             while !node.lease.may_judge_others(micros(length)) {
                 tokio::time::sleep(length / 10).await;
             }
-            node.store.bury_expired().await
+            node.sources.main().refresh().await;
+            node.store.reap_expired_nodes().await
         };
-        node.troubles.ride_out("burier", burial).await;
+        node.health().retry_forever("reaper", reaping).await;
         tokio::time::sleep(length / 10).await;
     }
 }

@@ -1,36 +1,31 @@
-//! What a running broker does: it watches the store, keeps leases, runs handlers and saves progress.
+//! What a running broker does: it polls the store, keeps leases, runs handlers and saves progress.
 //!
-//! A [`node::Node`] has one task each to watch the store, renew its lease, bury dead nodes, listen
-//! for hints and prune. Each consumer has one [`keeper`], which does its I/O, and its [`worker`]s.
+//! A [`node::Node`] has one task each to poll the store, renew its lease, reap dead nodes, listen
+//! for hints, prune, announce itself and notice slow handlers. Each consumer has one [`driver`],
+//! which does its I/O, and its [`worker`]s.
 
-mod assignment;
-mod attempt;
-pub(crate) mod call;
-mod consumer;
-pub(crate) mod definition;
-mod feed;
-#[cfg(kafka)]
-mod kafka;
-mod keeper;
+pub(crate) mod assignment;
+pub(crate) mod consumer;
+mod driver;
 mod lease;
 mod maintenance;
 pub(crate) mod node;
-#[cfg(sql)]
-pub(crate) mod pending;
-pub(crate) mod publishing;
-mod reading;
-#[cfg(feature = "testing")]
-pub(crate) mod rig;
-mod settling;
-mod stopping;
-pub(crate) mod telemetry;
-#[cfg(sql)]
-mod transactional;
-mod troubles;
-pub(crate) mod watcher;
-mod worker;
+pub(crate) mod outgoing;
+pub(crate) mod poller;
+mod presence;
+pub(crate) mod registration;
+pub(crate) mod runner;
+pub(crate) mod running;
+pub(crate) mod settings;
+pub(crate) mod settling;
+mod shutdown;
+pub(crate) mod source;
+pub(crate) mod transactional;
+pub(crate) mod waiters;
+mod watchdog;
+pub(crate) mod worker;
 
-/// Tokio's clock, which tests can move, in the type that the policy takes.
-fn now() -> std::time::Instant {
+/// Tokio's clock, in the type that the scheduler takes.
+pub(crate) fn now() -> std::time::Instant {
     tokio::time::Instant::now().into_std()
 }

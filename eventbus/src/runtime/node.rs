@@ -1,75 +1,52 @@
-//! One running broker, and how it starts.
+//! One running broker: its parts, and how they start.
 
-use std::any::TypeId;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
-use foldhash::HashMap;
 use futures_util::FutureExt as _;
-use parking_lot::Mutex;
-use tokio::sync::Notify;
 
-use super::consumer::Consumer;
-use super::definition::Definition;
-use super::feed::Feed;
+use super::consumer::Consumers;
 use super::lease::{self, LeaseClock};
-use super::stopping::{Crew, Shutdown};
-use super::telemetry::NodeTelemetry;
-use super::troubles::{Backoff, Concern, Troubles};
-use super::watcher::{self, Watch};
-use super::{keeper, maintenance, worker};
-use crate::engine::roster::ConsumerState;
-use crate::engine::store::{Store, Tenancy, Traits};
-use crate::vocabulary::error::{Error, Result};
-use crate::vocabulary::event::AnyValue;
-use crate::vocabulary::failure::panic_message;
-
-pub(crate) type States = HashMap<TypeId, Arc<AnyValue>>;
-
-#[derive(Clone, Debug)]
-pub(crate) struct Settings {
-    pub tenancy: Tenancy,
-    pub retention: Duration,
-    pub idempotency_window: Duration,
-    pub stop_timeout: Duration,
-    pub publish_only: bool,
-    #[cfg(feature = "testing")]
-    pub rig: Option<Arc<dyn super::rig::Rig>>,
-}
+use super::maintenance::{self, Retention};
+use super::poller::{self, Poller};
+use super::presence::{self, Announcer};
+use super::settings::Settings;
+use super::shutdown::{self, Shutdown, TaskGroup};
+use super::source::Sources;
+use super::waiters::{self, Waiters};
+use super::{registration, running, watchdog};
+use crate::consumer::definition::Definition;
+use crate::error::{Error, Result, panic_message};
+use crate::health::{Backoff, Component, HealthRegistry};
+use crate::scheduler::membership::ConsumerState;
+use crate::store::{Capabilities, Store};
+use crate::telemetry::NodeTelemetry;
 
 pub(crate) struct Node {
-    pub store: Arc<dyn Store>,
-    pub traits: Traits,
-    /// The same store, if it has Kafka.
-    #[cfg(kafka)]
-    pub(super) kafka: Option<Arc<crate::engine::kafka::KafkaStore>>,
+    #[allow(dead_code, reason = "only a SQL store has calls that block")]
+    pub runtime: tokio::runtime::Handle,
     pub settings: Settings,
-    pub states: States,
-    /// Held from checking new consumers against the running ones until they run too.
-    pub enrolling: tokio::sync::Mutex<()>,
-    pub(super) consumers: Mutex<Vec<Arc<Consumer>>>,
-    pub(super) watch: Watch,
-    pub(super) feed: Feed,
+    pub store: Arc<dyn Store>,
+    pub capabilities: Capabilities,
+    pub sources: Sources,
+    pub consumers: Consumers,
+    pub poller: Poller,
+    pub shutdown: Shutdown,
+    pub telemetry: NodeTelemetry,
+    pub announcer: Announcer,
+    pub waiters: Waiters,
     pub(super) lease: LeaseClock,
-    pub(super) troubles: Troubles,
-    pub(super) telemetry: NodeTelemetry,
-    pub(super) shutdown: Shutdown,
-    /// Shared by recorded attempts, and taken whole by one that must run alone.
-    pub(super) care: tokio::sync::RwLock<()>,
-    /// Notified whenever a keeper has saved or claimed something.
-    pub(super) progressed: Notify,
+    pub(super) retention: Retention,
 }
 
 impl Node {
     /// Prepares the store and starts the consumers, and returns all that the store has. If it
     /// fails or is dropped, nothing is left running.
     pub async fn start(
-        store: Arc<dyn Store>,
+        sources: Sources,
         settings: Settings,
-        states: States,
-        consumers: Vec<Definition>,
+        mut consumers: Vec<Definition>,
     ) -> Result<(Arc<Self>, Vec<ConsumerState>)> {
         struct StopOnDrop(Option<Arc<Node>>);
         impl Drop for StopOnDrop {
@@ -78,136 +55,129 @@ impl Node {
             }
         }
 
-        let traits = store.traits();
+        let (store, capabilities) = (sources.store(), sources.store().capabilities());
         let node = Arc::new(Self {
-            lease: LeaseClock::new(traits.durable.then_some(settings.tenancy.lease)),
-            #[cfg(kafka)]
-            kafka: store.clone().kafka(),
-            store,
-            traits,
+            lease: LeaseClock::new(capabilities.durable.then_some(settings.node_config.lease)),
+            retention: Retention::new(settings.retention),
+            announcer: Announcer::new(&settings, capabilities.durable),
+            runtime: tokio::runtime::Handle::current(),
             settings,
-            states,
-            enrolling: tokio::sync::Mutex::default(),
-            consumers: Mutex::default(),
-            watch: Watch::default(),
-            feed: Feed::default(),
-            troubles: Troubles::default(),
-            telemetry: NodeTelemetry::start(),
+            store,
+            capabilities,
+            sources,
+            consumers: Consumers::default(),
+            poller: Poller::default(),
+            waiters: Waiters::default(),
             shutdown: Shutdown::default(),
-            care: tokio::sync::RwLock::default(),
-            progressed: Notify::new(),
+            telemetry: NodeTelemetry::start(),
         });
         let mut guard = StopOnDrop(Some(node.clone()));
-        node.store.prepare(true).await?;
-        #[cfg(kafka)]
-        let consumers = node.with_forwarder(consumers)?;
-        node.enrol(consumers).await?;
-        let registered = node.store.survey().await?;
-        if !node.settings.publish_only {
-            node.start_chores();
+        node.sources.prepare(true).await?;
+        for lender in node.settings.lenders.iter().filter(|_| node.settings.role.polls()) {
+            node.store.check_lender(&**lender).await?;
         }
+        consumers.extend(node.sources.main().clone().forwarder(node.settings.role)?);
+        registration::register(&node, consumers).await?;
+        node.announcer.announce(&*node.store).await?;
+        let registered = node.store.snapshot().await?;
+        node.start_background_tasks();
         guard.0 = None;
         Ok((node, registered))
     }
 
-    fn start_chores(self: &Arc<Self>) {
-        let chores = &self.shutdown.chores;
-        self.supervise(chores, "watcher", watcher::watch);
-        self.supervise(chores, "listener", watcher::listen);
-        self.supervise(chores, "pruner", maintenance::prune);
-        if self.traits.durable {
-            self.supervise(chores, "heartbeat", lease::renew);
-            self.supervise(chores, "burier", lease::bury);
+    fn start_background_tasks(self: &Arc<Self>) {
+        let (durable, polls) = (self.capabilities.durable, self.settings.role.polls());
+        self.in_background("waiters", waiters::serve);
+        if durable {
+            self.in_background("announcer", presence::keep_announcing);
         }
-        #[cfg(kafka)]
-        self.supervise(chores, "Kafka watcher", super::kafka::watch);
-    }
-
-    /// Registers the consumers, and runs them unless the node only publishes.
-    pub async fn enrol(self: &Arc<Self>, definitions: Vec<Definition>) -> Result<()> {
-        let joins = !self.settings.publish_only;
-        let declarations: Vec<_> = definitions.iter().map(Definition::declaration).collect();
-        let known = self.store.survey().await?;
-        // A new consumer begins at the head, so what was published before it has to be in the log.
-        if declarations.iter().any(|it| ConsumerState::find(&known, &it.id).is_none()) {
-            watcher::relay_backlog(&*self.store).await?;
+        if polls {
+            self.in_background("poller", poller::keep_polling);
+            self.in_background("listener", poller::listen);
+            self.in_background("pruner", maintenance::prune);
+            self.in_background("watchdog", watchdog::watch);
+            self.in_background("source", async |node| node.sources.main().watch().await);
         }
-        self.shutdown.has_joined.store(joins, SeqCst);
-        self.store.register(&declarations, joins).await?;
-        if !joins {
-            return Ok(());
+        if durable && polls {
+            self.in_background("heartbeat", lease::renew);
+            self.in_background("reaper", lease::reap);
         }
-        let mut running = self.consumers.lock();
-        self.check_not_stopping()?;
-        for definition in definitions {
-            #[cfg(feature = "testing")]
-            let definition = self.rigged_definition(definition);
-            let consumer = Arc::new(Consumer::new(self, definition));
-            running.push(consumer.clone());
-            let workers = consumer.definition.config.workers;
-            #[cfg(feature = "testing")]
-            let workers = if self.rig().is_some_and(|rig| rig.runs_jobs()) { 0 } else { workers };
-            for _ in 0..workers {
-                let consumer = consumer.clone();
-                let work = move |node| worker::work(node, consumer.clone());
-                self.supervise(&self.shutdown.workers, "worker", work);
-            }
-            let keep = move |node| keeper::keep(node, consumer.clone());
-            self.supervise(&self.shutdown.keepers, "keeper", keep);
-        }
-        self.ask_for_survey();
-        Ok(())
     }
 
     pub fn id(&self) -> &str {
-        &self.settings.tenancy.node
+        &self.settings.node_config.node
     }
 
-    pub(super) fn running(&self) -> Vec<Arc<Consumer>> {
-        self.consumers.lock().clone()
+    pub fn health(&self) -> &HealthRegistry {
+        &self.settings.node_config.health
     }
 
-    /// The ID of each running consumer, with the one that it is renamed from.
-    pub fn identities(&self) -> Vec<(String, Option<String>)> {
-        let identity = |it: &Definition| (it.id.clone(), it.config.renamed_from.clone());
-        self.consumers.lock().iter().map(|consumer| identity(&consumer.definition)).collect()
+    /// Runs a task until it returns or the node has stopped.
+    pub fn in_background<Task: Future<Output = ()> + Send>(
+        self: &Arc<Self>,
+        name: &'static str,
+        task: impl Fn(Arc<Self>) -> Task + Send + 'static,
+    ) {
+        self.supervise(&self.shutdown.background, name, task);
     }
 
-    /// Runs a task until it returns or its crew is dismissed, and starts it again if it panics.
+    /// Runs a task until it returns or its group is cancelled, and starts it again if it panics.
     pub(super) fn supervise<Task: Future<Output = ()> + Send>(
         self: &Arc<Self>,
-        crew: &Crew,
+        group: &TaskGroup,
         name: &'static str,
         task: impl Fn(Arc<Self>) -> Task + Send + 'static,
     ) {
         let node = self.clone();
-        crew.spawn(async move {
+        group.spawn(async move {
             let mut backoff = Backoff::default();
             while let Err(panic) = AssertUnwindSafe(task(node.clone())).catch_unwind().await {
                 let cause = format!("the {name} task panicked: {}", panic_message(&*panic));
-                node.troubles.report(Concern::Task, name, &cause);
+                node.health().report(Component::Task, name, &cause);
                 backoff.wait().await;
-                node.troubles.clear(Concern::Task, name);
+                node.health().clear(Component::Task, name);
             }
         });
     }
 
-    pub async fn health(&self) -> Result<()> {
-        const ANSWER_WITHIN: Duration = Duration::from_secs(3);
-        self.check_not_stopping()?;
-        if let Some(trouble) = self.troubles.worst() {
-            return Err(Error::Unhealthy(trouble));
+    pub async fn check_health(&self) -> Result<()> {
+        const TIMEOUT: Duration = Duration::from_secs(3);
+        self.shutdown.check_not_stopping()?;
+        if let Some(problem) = self.health().worst() {
+            return Err(Error::Unhealthy(problem));
         }
-        if !self.settings.publish_only && !self.lease.is_valid() {
+        if self.settings.role.polls() && !self.lease.is_valid() {
             return Err(Error::Unhealthy(
                 "its lease has run out and is not yet renewed".to_owned(),
             ));
         }
-        match tokio::time::timeout(ANSWER_WITHIN, self.store.prepare(false)).await {
+        match tokio::time::timeout(TIMEOUT, self.store.check_health()).await {
             Ok(answer) => answer.map_err(|error| Error::Unhealthy(error.to_string())),
-            Err(_) => {
-                Err(Error::Unhealthy(format!("the store gave no answer for {ANSWER_WITHIN:?}")))
-            }
+            Err(_) => Err(Error::Unhealthy(format!("the store gave no answer for {TIMEOUT:?}"))),
         }
+    }
+
+    /// Refuses a write on another connection that would wait for the caller's own transaction.
+    pub fn check_may_write(&self) -> Result<()> {
+        let in_transaction = running::with(self, |attempt| attempt.outgoing.is_some());
+        if self.capabilities.one_writer && in_transaction == Some(true) {
+            return Err(Error::Refused(format!(
+                "this handler holds {}'s write lock, so the call would wait for it for ever; leave \
+                 it to a handler that takes no connection",
+                self.capabilities.name
+            )));
+        }
+        Ok(())
+    }
+
+    /// The work is done by a task of its own, so it is finished even if no one waits for it.
+    pub fn begin_to_stop(self: &Arc<Self>) {
+        shutdown::begin(self);
+    }
+
+    pub async fn stop(self: &Arc<Self>) -> Result<()> {
+        self.begin_to_stop();
+        // A handler that stops its own broker cannot wait for itself.
+        if running::is_in_handler(self) { Ok(()) } else { self.shutdown.ended().await }
     }
 }

@@ -1,53 +1,97 @@
-//! Running handlers in the transaction that acknowledges their events.
+//! Running a handler in the transaction that acknowledges its events.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use foldhash::HashSet;
-use tokio::time::Instant;
+use xxhash_rust::xxh3::xxh3_128;
 
-use super::attempt::{Fault, Runner};
-use super::call::Scope;
-use super::definition::Definition;
-use super::node::{Node, Settings};
-use super::pending::Pending;
-use super::troubles::Concern;
-use crate::engine::sql::SqlStore;
-use crate::engine::sql::handler_transaction::{
-    HandlerTransaction, Place, SHARED_LOCK_WAIT, is_rejection,
+use super::outgoing::Outgoing;
+use super::runner::{Ending, Lent, Runner};
+use crate::consumer::failure::Failure;
+use crate::consumer::saga::Target;
+use crate::error::{Error, Result};
+use crate::event::AnyValue;
+use crate::event::envelope::Text;
+use crate::health::Component;
+use crate::scheduler::dispatch::{Entry, Job};
+use crate::scheduler::outcome::Outcome;
+use crate::store::Store;
+use crate::store::errors::{ErrorKind, answered};
+use crate::store::sagas::{Changes, Found, Lookup, StepNeeds};
+use crate::store::transactions::{
+    BrokenTransaction, DeliveryKey, HandlerTransaction, Lender, Receipt, ReceiptRequest,
+    TransactionState,
 };
-use crate::policy::outcome::{Outcome, Rest};
-use crate::policy::scheduler::{Entry, Job};
-use crate::vocabulary::error::{Error, Result};
-use crate::vocabulary::failure::Failure;
 
-/// Each event of a shared commit has a savepoint, and PostgreSQL slows down past 64 of those.
-const EVENTS_PER_COMMIT: usize = 60;
-/// A shared transaction takes on no further event once it is this old, since it holds locks.
-const SHARING_TIME: Duration = Duration::from_millis(25);
-/// SQLite has no queue for its write lock, so other writers get it only while it is left alone.
-const LONGEST_PAUSE: Duration = Duration::from_millis(100);
+/// How often one attempt is made again because it conflicts with other transactions.
+const MOST_CONFLICTS: u32 = 20;
+/// The longest wait after a conflict grows by this much with each.
+const WAIT_PER_CONFLICT: Duration = Duration::from_millis(5);
 
-/// How many events may share a commit, if they are not a batch anyway. Concurrent workers share
-/// none, since locks that are held across events would make them deadlock.
-pub(super) fn events_per_commit(node: &Node, definition: &Definition) -> Option<usize> {
-    let one_at_a_time =
-        definition.config.workers == 1 || node.store.sql()?.dialect.has_one_writer();
-    let shares =
-        definition.is_transactional() && definition.config.batch.is_none() && one_at_a_time;
-    shares.then_some(EVENTS_PER_COMMIT)
+const LOOK_AT_OTHER_LANES_EVERY: Duration = Duration::from_secs(2);
+
+const CLASH: &str = "another record had this source and ID, and other data; if both are events, \
+                     publish this one again under an ID of its own, and then discard it";
+
+/// What a transaction has to handle, or why it must not.
+type Fresh<'e> = Result<Vec<&'e Entry>, Failure>;
+
+fn key_of(entry: &Entry) -> DeliveryKey {
+    (entry.group.lane, entry.position())
 }
 
-fn place(entry: &Entry) -> Place {
-    (entry.strand.lane, entry.position())
+/// What a saga's handler is lent in place of a connection.
+pub(crate) struct OpenStep {
+    pub key: Text,
+    pub found: Found,
+    /// Left by the handler, and written once the layers have agreed.
+    pub changes: Option<Changes>,
 }
 
-/// How the handlers of a transaction ended.
-enum Ending {
-    /// The first events are to be committed. The fault, if any, is the next one's, and is undone.
-    Commit(usize, Option<Failure>),
-    /// Nothing can be committed, and it is the fault of the first so many events together.
-    Abort(usize, Fault),
+/// Why a transaction did not commit, or is not known to have.
+enum Aborted {
+    LeaseLost,
+    /// It conflicted with another transaction, so running it again may succeed.
+    Conflict(Failure),
+    Failed(Failure),
+    /// The handler was dropped, perhaps in the middle of a query.
+    Cancelled(Failure),
+    /// The connection broke, which may or may not be an outage.
+    Broken(Error),
+}
+
+impl Aborted {
+    fn by_handler(store: &dyn Store, lender: Option<&dyn Lender>, failure: Failure) -> Self {
+        let kind = failure.source().and_then(|source| {
+            store
+                .classify(source)
+                .or_else(|| store.classify(&lender?.explain(source, store.capabilities().name)?))
+        });
+        match kind {
+            Some(ErrorKind::Conflict) => Self::Conflict(failure),
+            _ => Self::Failed(failure),
+        }
+    }
+
+    fn by_store(store: &dyn Store, error: Error) -> Self {
+        let refusal = || format!("the handler's transaction was refused: {}", error.cause()).into();
+        match store.classify(&error) {
+            Some(ErrorKind::Conflict) => Self::Conflict(refusal()),
+            Some(kind) if kind.is_rejection() => Self::Failed(refusal()),
+            _ => Self::Broken(error),
+        }
+    }
+
+    fn unless_open(state: TransactionState) -> Result<(), Self> {
+        match state {
+            TransactionState::Open => Ok(()),
+            TransactionState::LeaseLost => Err(Self::LeaseLost),
+            TransactionState::RolledBack => {
+                Err(Self::Failed("the handler rolled back the transaction that it was lent".into()))
+            }
+        }
+    }
 }
 
 impl Runner {
@@ -55,230 +99,239 @@ impl Runner {
     /// Only the events that the filter has `kept` are acknowledged.
     pub(super) async fn run_in_transaction(&mut self, job: &Job, kept: &[&Entry]) -> Outcome {
         let node = self.node.clone();
-        let Some(sql) = node.store.sql() else { return Outcome::handled(0) };
-        match self.transact(sql, job, kept).await {
+        match self.transact(&*node.store, job, kept).await {
             Ok(outcome) => {
-                node.troubles.clear(Concern::Store, &self.consumer.transactions);
+                node.health().clear(Component::Store, &self.consumer.transactions);
                 outcome
             }
             Err(error) => {
-                node.troubles.report(Concern::Store, &self.consumer.transactions, &error);
-                Outcome::handled(0)
+                node.health().report(Component::Store, &self.consumer.transactions, &error);
+                Outcome::Again
             }
         }
     }
 
-    async fn transact(&mut self, sql: &SqlStore, job: &Job, kept: &[&Entry]) -> Result<Outcome> {
-        let entries = &job.entries[..];
-        let Definition { id, config, .. } = &self.consumer.definition;
-        let session = sql.handler_session(id, config.workers);
-        let Ok(session) = self.node.unless_stopping(session).await else {
-            return Ok(Outcome::handled(0));
+    fn lender(&self) -> Option<&dyn Lender> {
+        self.node.settings.lender_of(self.consumer.definition.transaction()?)
+    }
+
+    /// An error means an outage, or that the handler has not been called.
+    async fn transact(&mut self, store: &dyn Store, job: &Job, kept: &[&Entry]) -> Result<Outcome> {
+        let connecting = store.handler_transaction(&self.consumer.definition.id, self.lender());
+        let Ok(transaction) = self.node.shutdown.unless_stopping(connecting).await else {
+            return Ok(Outcome::Again);
         };
-        let mut session = session?;
-        let mut transaction = loop {
-            if self.node.is_stopping() || !self.consumer.scheduler.lock().may_start(job) {
-                return Ok(Outcome::handled(0));
-            }
-            if let Some(transaction) = session.begin().await? {
-                break transaction;
-            }
+        let mut transaction = transaction?;
+        let fresh = match self.begin(&mut *transaction, job, kept).await {
+            Ok(Some(fresh)) => fresh,
+            Err(error) if store.classify(&error) != Some(ErrorKind::Conflict) => return Err(error),
+            _ => return Ok(Outcome::Again),
         };
-        let begun = Instant::now();
-        let fresh = self.acknowledge(&mut transaction, kept).await?;
-        let is_fresh = |entry: &&Entry| fresh.binary_search(&place(entry)).is_ok();
-        let ending = if entries.len() > 1 && self.consumer.definition.config.batch.is_none() {
-            self.run_each(sql, &mut transaction, entries, is_fresh).await?
-        } else {
-            let fresh: Vec<_> = entries.iter().filter(is_fresh).collect();
-            match self.step(sql, &mut transaction, &fresh).await? {
-                Ok(_) => Ending::Commit(entries.len(), None),
-                Err(fault) => Ending::Abort(entries.len(), fault),
+        let fresh = match fresh {
+            Ok(fresh) => fresh,
+            Err(failure) => {
+                transaction.rollback().await?;
+                return Ok(self.classify_failure(&job.entries, &failure));
             }
         };
-        let outcome = match ending {
-            Ending::Commit(handled, failure) => {
-                let unhandled = entries[handled..].iter().filter(is_fresh).map(place).collect();
-                let committed = async {
-                    transaction.retract(unhandled).await?;
-                    transaction.commit(&job.leases).await
-                };
-                self.judge_commit(entries, handled, failure, committed.await)?
+        let first = key_of(fresh.first().unwrap_or(&kept[0]));
+        let aborted = match self.call_and_commit(store, &mut *transaction, job, &fresh, first).await
+        {
+            Ok(()) => {
+                transaction.release().await;
+                return Ok(Outcome::Handled);
             }
-            Ending::Abort(suspects, Fault { failure, cancelled }) => {
-                if cancelled {
-                    drop(transaction);
-                    session.abandon().await;
-                    return Ok(Outcome {
-                        handled: 0,
-                        rest: self.blame(&entries[..suspects], &failure),
-                    });
-                }
-                // A rollback that cannot reach the database shows that the handler met an outage.
-                let _already_ended = rejected(transaction.rollback().await)?;
-                Outcome { handled: 0, rest: self.blame(&entries[..suspects], &failure) }
+            Err(Aborted::Cancelled(failure)) => {
+                transaction.abandon().await;
+                return Ok(self.classify_failure(&job.entries, &failure));
             }
+            Err(Aborted::Broken(error)) => {
+                return Ok(self.classify_break(
+                    job,
+                    transaction.examine(first).await?,
+                    &error,
+                    None,
+                ));
+            }
+            Err(aborted) => aborted,
         };
-        if sql.dialect.has_one_writer() {
-            // The session keeps the node's other writers waiting too, or they would fill the gap.
-            let pause = (begun.elapsed() / 4).min(LONGEST_PAUSE);
-            if pause >= Duration::from_millis(1) {
-                tokio::time::sleep(pause).await;
-            }
+        if let Err(error) = transaction.rollback().await {
+            let failure = if let Aborted::Failed(it) = aborted { Some(it) } else { None };
+            return Ok(self.classify_break(
+                job,
+                transaction.examine(first).await?,
+                &error,
+                failure,
+            ));
         }
-        Ok(outcome)
-    }
-
-    /// Returns, sorted, the places of the events that no earlier transaction has handled.
-    async fn acknowledge(
-        &self,
-        transaction: &mut HandlerTransaction<'_>,
-        entries: &[&Entry],
-    ) -> Result<Vec<Place>> {
-        let mut fresh =
-            transaction.acknowledge(entries.iter().copied().map(place).collect()).await?;
-        fresh.sort_unstable();
-        // Kafka may have an event twice, as it does after a forwarder has sent it again.
-        let from_kafka = entries.iter().filter(|entry| fresh.binary_search(&place(entry)).is_ok());
-        let from_kafka: Vec<_> =
-            from_kafka.filter_map(|it| Some((self.identity(it)?, place(it)))).collect();
-        if !from_kafka.is_empty() {
-            let doubted: HashSet<_> = from_kafka.iter().map(|(_, place)| *place).collect();
-            let Settings { retention, idempotency_window, .. } = self.node.settings;
-            let first =
-                transaction.take_receipts(from_kafka, retention.max(idempotency_window)).await?;
-            let first: HashSet<_> = first.into_iter().collect();
-            fresh.retain(|place| !doubted.contains(place) || first.contains(place));
-        }
-        Ok(fresh)
-    }
-
-    /// What the copies of an event from Kafka have in common. It is part of the stored format.
-    fn identity(&self, Entry { record, .. }: &Entry) -> Option<String> {
-        let source = &record.origin.as_ref()?.source;
-        let node = if self.consumer.definition.config.broadcast { self.node.id() } else { "" };
-        Some(format!(
-            "{}\0{node}\0{source}\0{}",
-            self.consumer.assignment().key,
-            record.envelope.id
-        ))
-    }
-
-    fn judge_commit(
-        &self,
-        entries: &[Entry],
-        handled: usize,
-        failure: Option<Failure>,
-        committed: Result<bool>,
-    ) -> Result<Outcome> {
-        Ok(match rejected(committed)? {
-            Ok(true) => {
-                let blame = |failure| self.blame(&entries[handled..=handled], &failure);
-                Outcome { handled, rest: failure.map_or(Rest::Again, blame) }
+        transaction.release().await;
+        Ok(match aborted {
+            Aborted::Conflict(_) if job.reruns() < MOST_CONFLICTS => {
+                let longest = WAIT_PER_CONFLICT * job.reruns();
+                tokio::time::sleep(longest.mul_f64(fastrand::f64())).await;
+                Outcome::Rerun
             }
-            Ok(false) => {
-                self.node.ask_for_survey();
-                Outcome::handled(0)
+            Aborted::Conflict(failure) | Aborted::Failed(failure) => {
+                self.classify_failure(&job.entries, &failure)
             }
-            Err(_) if entries.len() > 1 && self.consumer.definition.config.batch.is_none() => {
-                Outcome { handled: 0, rest: Rest::Narrow(1) }
+            _ => {
+                self.node.poller.ask_for_snapshot();
+                Outcome::Again
             }
-            Err(refusal) => Outcome { handled: 0, rest: self.blame(entries, &refusal) },
         })
     }
 
-    /// Runs events one by one, each after a savepoint, until one fails or the time is up.
-    async fn run_each(
-        &mut self,
-        sql: &SqlStore,
-        transaction: &mut HandlerTransaction<'_>,
-        entries: &[Entry],
-        is_fresh: impl Fn(&&Entry) -> bool + Send + Sync,
-    ) -> Result<Ending> {
-        let begun = Instant::now();
-        transaction.checkpoint().await?;
-        // The tenant of the handlers that have run, once one has.
-        let mut ran_for = None;
-        for (at, entry) in entries.iter().enumerate() {
-            if !is_fresh(&entry) {
-                continue;
+    /// Returns the events that no earlier transaction has handled, unless the job may not start.
+    async fn begin<'e>(
+        &self,
+        transaction: &mut dyn HandlerTransaction,
+        job: &Job,
+        entries: &[&'e Entry],
+    ) -> Result<Option<Fresh<'e>>> {
+        let keys: Vec<_> = entries.iter().copied().map(key_of).collect();
+        let fresh: HashSet<_> = loop {
+            if self.node.shutdown.is_stopping() || !self.consumer.scheduler.lock().may_start(job) {
+                return Ok(None);
             }
-            let tenant = entry.record.envelope.tenant();
-            let must_end = begun.elapsed() > SHARING_TIME || self.node.is_stopping();
-            // A handler may have set the transaction up for its tenant, as row security needs.
-            if ran_for.is_some_and(|earlier| must_end || earlier != tenant) {
-                return Ok(Ending::Commit(at, None));
+            let isolation = self.consumer.definition.config.isolation;
+            if let Some(fresh) = transaction.begin(isolation, &keys).await? {
+                break fresh.into_iter().collect();
             }
-            let started = Instant::now();
-            let fault = match self.step(sql, transaction, &[entry]).await? {
-                Ok(claimed_key) => match rejected(transaction.checkpoint().await)? {
-                    // Later handlers could not see who holds the key until it is committed.
-                    Ok(()) if claimed_key => return Ok(Ending::Commit(at + 1, None)),
-                    Ok(()) => {
-                        ran_for = Some(tenant);
-                        continue;
-                    }
-                    Err(refusal) => refusal.into(),
-                },
-                Err(fault) => fault,
-            };
-            if fault.cancelled {
-                return Ok(Ending::Abort(at + 1, fault));
+        };
+        let mut fresh: Vec<_> =
+            entries.iter().copied().filter(|entry| fresh.contains(&key_of(entry))).collect();
+        // A source may have an event twice, as it does after a forwarder has sent it again.
+        let external: Vec<_> = fresh.iter().filter_map(|it| self.receipt_request(it)).collect();
+        if !external.is_empty() {
+            let within = self.node.retention.get().max(self.node.settings.idempotency_window);
+            let receipts = transaction.take_receipts(&external, within).await?;
+            if receipts.contains(&Receipt::Clash) {
+                return Ok(Some(Err(Failure::permanent(CLASH))));
             }
-            if rejected(transaction.undo().await)?.is_err() {
-                // The handler ended the transaction itself, perhaps by committing it. Events that
-                // have not run must not stay acknowledged.
-                let unhandled = entries[at + 1..].iter().filter(&is_fresh).map(place).collect();
-                let _aborted = rejected(transaction.retract(unhandled).await)?;
-                return Ok(Ending::Abort(at + 1, fault));
-            }
-            // Only an event that shares its transaction has its waits for locks cut short.
-            let locked_out = ran_for.is_some()
-                && !sql.dialect.has_one_writer()
-                && started.elapsed() >= SHARED_LOCK_WAIT;
-            return Ok(Ending::Commit(at, (!locked_out).then_some(fault.failure)));
+            let copies = external.iter().zip(receipts).filter(|(_, it)| *it == Receipt::Copy);
+            let copies: HashSet<_> = copies.map(|(it, _)| it.key).collect();
+            fresh.retain(|entry| !copies.contains(&key_of(entry)));
         }
-        Ok(Ending::Commit(entries.len(), None))
+        Ok(Some(Ok(fresh)))
     }
 
-    /// Calls the handler, writes what it published, and says whether that took an idempotency key.
-    async fn step(
+    /// For an event from another source. Its identity and digest are part of the stored format.
+    fn receipt_request(&self, entry: &Entry) -> Option<ReceiptRequest> {
+        let record = &entry.record;
+        let (source, id) = (&record.origin.as_ref()?.source, &record.envelope.id);
+        let consumer = self.consumer.assignment().key;
+        let node = if self.consumer.definition.config.broadcast { self.node.id() } else { "" };
+        let content = [record.envelope.name(), &record.json().ok()?].join("\0");
+        Some(ReceiptRequest {
+            key: key_of(entry),
+            identity: format!("{consumer}\0{node}\0{source}\0{id}"),
+            digest: format!("{:x}", xxh3_128(content.as_bytes())),
+        })
+    }
+
+    /// Calls the handler, writes what it published, and commits.
+    async fn call_and_commit(
         &mut self,
-        sql: &SqlStore,
-        transaction: &mut HandlerTransaction<'_>,
+        store: &dyn Store,
+        transaction: &mut dyn HandlerTransaction,
+        job: &Job,
         entries: &[&Entry],
-    ) -> Result<Result<bool, Fault>> {
-        let connection = transaction.connection();
-        let pending = Arc::new(Pending::new(&connection));
-        let scope = Scope { connection: Some(connection), pending: Some(&pending) };
-        let first = entries.first().map(|entry| place(entry));
-        let answer = sql.lend_to(self.attempt(entries, scope)).await;
-        let published = pending.close();
-        if let Err(fault) = answer {
-            return Ok(Err(fault));
+        first: DeliveryKey,
+    ) -> Result<(), Aborted> {
+        let by_store = |error| Aborted::by_store(store, error);
+        if entries.is_empty() {
+            job.spare();
+            return Aborted::unless_open(
+                transaction.commit(first, &job.leases).await.map_err(by_store)?,
+            );
         }
-        // After a rollback, each later statement would succeed and commit by itself.
-        if let Some(first) = first.filter(|_| !transaction.is_shared() || !published.is_empty()) {
-            let ended =
-                || Failure::from("the handler rolled back the transaction that it was lent");
-            match rejected(transaction.has_acknowledged(first).await)? {
-                Ok(true) => {}
-                Ok(false) => return Ok(Err(ended().into())),
-                Err(refusal) => return Ok(Err(refusal.into())),
+        let connection = transaction.connection().map_err(by_store)?.id();
+        let outgoing = Arc::new(Outgoing::new(connection, transaction.label()));
+        let outcome = async {
+            let mut step = self.open_step(store, transaction, entries[0]).await?;
+            let connection: &mut AnyValue = match &mut step {
+                Some(step) => step,
+                None => transaction.for_handler().map_err(by_store)?,
+            };
+            let lent = Lent { connection, outgoing: outgoing.clone() };
+            let Ending { result, cancelled, .. } = self.attempt(entries, Some(lent)).await;
+            if cancelled {
+                // Half of a handler's work must not commit, whatever the layer has answered.
+                let dropped = || "a layer dropped the handler before it had returned".into();
+                return Err(Aborted::Cancelled(result.err().unwrap_or_else(dropped)));
             }
-        }
-        let written = rejected(published.write(sql, transaction.connection()).await)?;
-        Ok(written.map(|()| published.took_a_key()).map_err(Fault::from))
+            result.map_err(|failure| Aborted::by_handler(store, self.lender(), failure))?;
+            if let Some(OpenStep { key, changes: Some(changes), .. }) = step {
+                let lookup = self.lookup(&key, entries[0]);
+                transaction.change_instances(lookup, changes).await.map_err(by_store)?;
+            }
+            let buffer = outgoing.close();
+            if !buffer.is_empty() {
+                // After a rollback, each later statement would succeed and commit by itself.
+                Aborted::unless_open(transaction.take_back(first).await.map_err(by_store)?)?;
+                let writing = buffer.write(store, transaction.connection().map_err(by_store)?);
+                if !answered(writing).await.map_err(by_store)? {
+                    return Err(Aborted::Conflict("a rival took its idempotency key first".into()));
+                }
+            }
+            Aborted::unless_open(transaction.commit(first, &job.leases).await.map_err(by_store)?)
+        };
+        outcome.await.inspect_err(|_| outgoing.fail())
     }
-}
 
-/// Tells the database's refusal, which is the handler's failure, from an outage, which is not.
-fn rejected<T>(answer: Result<T>) -> Result<Result<T, Failure>> {
-    match answer {
-        Ok(value) => Ok(Ok(value)),
-        Err(Error::Storage(ref cause)) if answer.as_ref().is_err_and(is_rejection) => {
-            Ok(Err(format!("the handler's transaction was refused: {cause}").into()))
+    fn lookup<'a>(&self, key: &'a str, entry: &'a Entry) -> Lookup<'a> {
+        Lookup { saga: self.consumer.assignment().key, key, tenant: entry.record.envelope.tenant() }
+    }
+
+    /// Reads the event's instance, if the consumer is a saga.
+    async fn open_step(
+        &self,
+        store: &dyn Store,
+        transaction: &mut dyn HandlerTransaction,
+        entry @ Entry { record, history, group, .. }: &Entry,
+    ) -> Result<Option<OpenStep>, Aborted> {
+        let Some(saga) = &self.consumer.definition.saga else { return Ok(None) };
+        let Target { key, reads_early_events } =
+            saga.target_of(record).map_err(|it| Aborted::Failed(Failure::permanent(it)))?;
+        let limits = &self.node.settings.node_config.limits;
+        limits
+            .check_field(record.envelope.name(), "key", &key)
+            .map_err(|it| Aborted::Failed(Failure::permanent(it)))?;
+        let needs = StepNeeds {
+            group: *group,
+            early_events: reads_early_events,
+            // A source's partitions spread an instance over lanes.
+            other_lanes: record.origin.is_some(),
+            has_failed: !history.errors.is_empty(),
+        };
+        let found = transaction.open_instances(self.lookup(&key, entry), needs).await;
+        let found = found.map_err(|error| Aborted::by_store(store, error))?;
+        if found.failed_elsewhere {
+            return Err(Aborted::Failed(Failure::snooze(LOOK_AT_OTHER_LANES_EVERY)));
         }
-        Err(outage) => Err(outage),
+        Ok(Some(OpenStep { key, found, changes: None }))
+    }
+
+    /// A connection that broke with no outage spends an attempt. Otherwise a handler that always
+    /// outlasts a timeout of the server would run for ever.
+    fn classify_break(
+        &self,
+        job: &Job,
+        BrokenTransaction { committed, lasted, timeout }: BrokenTransaction,
+        error: &Error,
+        failure: Option<Failure>,
+    ) -> Outcome {
+        if committed {
+            // The next delivery finds the acknowledgements.
+            return Outcome::Again;
+        }
+        let mut message = format!("the handler's transaction broke off: {}", error.cause());
+        if let Some(timeout) = timeout {
+            message += &format!("; it had lasted {lasted:.1?}, and the server has {timeout}");
+        }
+        if let Some(failure) = failure {
+            message += &format!("; the handler's error: {}", failure.message);
+        }
+        self.classify_failure(&job.entries, &message.into())
     }
 }

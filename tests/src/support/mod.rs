@@ -18,7 +18,7 @@ pub use self::postgres::{PostgresDatabase, postgres_program};
 pub use self::recorder::Recorder;
 pub use self::server::{Server, output_of};
 pub use self::sqlite::SqliteFile;
-pub use self::waiting::{Gate, PATIENCE, eventually, within};
+pub use self::waiting::{Gate, TEST_TIMEOUT, eventually, within};
 
 /// One of the variables that `tests/run` exports.
 pub fn server_variable(name: &str) -> String {

@@ -4,7 +4,7 @@ use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
 use sqlx::{AssertSqlSafe, ConnectOptions, Connection, Executor, PgConnection, PgPool};
 use tokio::process::Command;
 
-use super::{PATIENCE, server_variable};
+use super::{TEST_TIMEOUT, server_variable};
 
 /// An empty database, which is dropped with this value, even while others are connected to it.
 #[derive(Debug)]
@@ -48,7 +48,7 @@ impl PostgresDatabase {
     }
 
     pub async fn pool(&self) -> PgPool {
-        let pool = PgPoolOptions::new().acquire_timeout(PATIENCE).connect_with(self.options());
+        let pool = PgPoolOptions::new().acquire_timeout(TEST_TIMEOUT).connect_with(self.options());
         pool.await.expect("a connection to the new database")
     }
 }

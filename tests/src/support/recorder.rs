@@ -4,7 +4,7 @@ use std::fmt::Debug;
 
 use tokio::sync::watch;
 
-use super::PATIENCE;
+use super::TEST_TIMEOUT;
 
 /// Clones are the same list.
 #[derive(Debug)]
@@ -51,7 +51,7 @@ impl<T: Clone + Debug> Recorder<T> {
         const SHOWN: usize = 100;
         let mut changes = self.0.subscribe();
         let done = async { changes.wait_for(|items| is_done(items)).await.map(|it| it.clone()) };
-        if let Ok(Ok(items)) = tokio::time::timeout(PATIENCE, done).await {
+        if let Ok(Ok(items)) = tokio::time::timeout(TEST_TIMEOUT, done).await {
             return items;
         }
         let items = self.all();

@@ -17,7 +17,7 @@ pub struct Server {
 
 impl Server {
     /// Creates and starts one with the script of this `kind` in `tests/servers`: `postgres`,
-    /// `pgbouncer` or `kafka`. The `arguments` are those of the script's `create`.
+    /// `pgbouncer`, `kafka` or `kafka-cluster`. The `arguments` are those of the script's `create`.
     pub async fn create(kind: &str, arguments: &[&str]) -> Self {
         let script =
             PathBuf::from(server_variable("EVENTBUS_TEST_SERVERS")).join(format!("{kind}.sh"));

@@ -6,7 +6,7 @@ use sqlx::SqlitePool;
 use sqlx::sqlite::{SqliteConnectOptions, SqlitePoolOptions};
 use tempfile::TempDir;
 
-use super::PATIENCE;
+use super::TEST_TIMEOUT;
 
 /// A path in a fresh folder, which is deleted on drop. The first connection creates the file.
 #[derive(Debug)]
@@ -33,7 +33,7 @@ impl SqliteFile {
 
     pub fn options(&self) -> SqliteConnectOptions {
         let options = SqliteConnectOptions::new().filename(self.path());
-        options.create_if_missing(true).busy_timeout(PATIENCE)
+        options.create_if_missing(true).busy_timeout(TEST_TIMEOUT)
     }
 
     pub async fn pool(&self) -> SqlitePool {

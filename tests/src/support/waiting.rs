@@ -5,11 +5,11 @@ use std::time::Duration;
 use tokio::sync::watch;
 
 /// Long enough for an overloaded machine. A passing test never waits this long.
-pub const PATIENCE: Duration = Duration::from_secs(60);
+pub const TEST_TIMEOUT: Duration = Duration::from_secs(60);
 
-/// The future's output. It fails the test after [`PATIENCE`].
+/// The future's output. It fails the test after [`TEST_TIMEOUT`].
 pub async fn within<T>(what: &str, future: impl IntoFuture<Output = T>) -> T {
-    let output = tokio::time::timeout(PATIENCE, future).await;
+    let output = tokio::time::timeout(TEST_TIMEOUT, future).await;
     output.unwrap_or_else(|_| panic!("gave up waiting for {what}"))
 }
 

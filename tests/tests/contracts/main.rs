@@ -5,3 +5,5 @@ mod catalogue;
 mod deploy;
 #[cfg(feature = "schema")]
 mod gate;
+#[cfg(feature = "schema")]
+mod sagas;

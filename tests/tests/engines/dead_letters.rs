@@ -13,9 +13,9 @@ fn summary(letters: &[DeadLetter]) -> Vec<(&str, u32)> {
 }
 
 #[apply(any_engine)]
-async fn a_dead_letter_tells_the_whole_story(rig: &Rig) {
+async fn a_dead_letter_tells_the_whole_story(harness: &Harness) {
     let spy = Spy::failing([7]);
-    let broker = rig.start([spy.on_ticks("spy", hasty(Config::fifo()).attempts(2))]).await;
+    let broker = harness.start([spy.on_ticks("spy", hasty(Config::fifo()).attempts(2))]).await;
     let before = SystemTime::now() - Duration::from_millis(1);
     let id = broker.publish(keyed("k", 7)).tenant("acme").await.unwrap();
     broker.settled().await.unwrap();
@@ -34,10 +34,10 @@ async fn a_dead_letter_tells_the_whole_story(rig: &Rig) {
 }
 
 #[apply(any_engine)]
-async fn dead_letters_are_listed_by_their_age_and_not_by_when_they_were_parked(rig: &Rig) {
+async fn dead_letters_are_listed_by_their_age_and_not_by_when_they_were_parked(harness: &Harness) {
     let spy = Spy::failing(0..4);
     let gate = spy.block(0);
-    let broker = rig.start([spy.on_ticks("spy", once(Config::unordered()))]).await;
+    let broker = harness.start([spy.on_ticks("spy", once(Config::unordered()))]).await;
     broker.publish_all(ticks(0..4)).await.unwrap();
     eventually("three to be parked", async || parked(&broker).await.len() == 3).await;
     gate.open();
@@ -48,11 +48,11 @@ async fn dead_letters_are_listed_by_their_age_and_not_by_when_they_were_parked(r
 }
 
 #[apply(any_engine)]
-async fn resubmitting_gives_one_consumer_a_fresh_budget_once(rig: &Rig) {
+async fn resubmitting_gives_one_consumer_a_fresh_budget_once(harness: &Harness) {
     let (failing, sound) = (Spy::failing([1]), Spy::new());
     let config = hasty(Config::fifo()).attempts(2);
     let consumers = [failing.on_ticks("failing", config.clone()), sound.on_ticks("sound", config)];
-    let broker = rig.start(consumers).await;
+    let broker = harness.start(consumers).await;
     broker.publish(tick(1)).await.unwrap();
     broker.settled().await.unwrap();
     let first = broker.find_exhausted(1).await.unwrap().remove(0);
@@ -72,11 +72,11 @@ async fn resubmitting_gives_one_consumer_a_fresh_budget_once(rig: &Rig) {
 }
 
 #[apply(any_engine)]
-async fn a_resubmitted_event_goes_ahead_of_those_that_wait(rig: &Rig) {
+async fn a_resubmitted_event_goes_ahead_of_those_that_wait(harness: &Harness) {
     for (id, config) in [("fifo", Config::fifo()), ("keyed", Config::keyed())] {
         let spy = Spy::failing([0]);
         let gate = spy.block(1);
-        let broker = rig.start([spy.on_ticks(id, once(config))]).await;
+        let broker = harness.start([spy.on_ticks(id, once(config))]).await;
         broker.publish_all((0..5).map(|n| keyed("same", n))).await.unwrap();
         spy.begun.wait_for(2).await;
         eventually("it to be parked", async || parked(&broker).await == [0]).await;
@@ -91,9 +91,9 @@ async fn a_resubmitted_event_goes_ahead_of_those_that_wait(rig: &Rig) {
 }
 
 #[apply(any_engine)]
-async fn an_unknown_reference_is_no_error(rig: &Rig) {
+async fn an_unknown_reference_is_no_error(harness: &Harness) {
     let spy = Spy::failing([1]);
-    let broker = rig.start([spy.on_ticks("spy", once(Config::fifo()))]).await;
+    let broker = harness.start([spy.on_ticks("spy", once(Config::fifo()))]).await;
     broker.publish(tick(1)).await.unwrap();
     broker.settled().await.unwrap();
     for reference in ["", "1", "%", "' or '' = '", "nul\0", "🦀"] {
@@ -105,10 +105,10 @@ async fn an_unknown_reference_is_no_error(rig: &Rig) {
 }
 
 #[apply(any_engine)]
-async fn pages_cover_each_dead_letter_once_even_if_some_go_meanwhile(rig: &Rig) {
+async fn pages_cover_each_dead_letter_once_even_if_some_go_meanwhile(harness: &Harness) {
     let spy = Spy::failing(0..7);
     let consumers = ["a", "b"].map(|id| spy.on_ticks(id, once(Config::unordered())));
-    let broker = rig.start(consumers).await;
+    let broker = harness.start(consumers).await;
     broker.publish_all(ticks(0..7)).await.unwrap();
     broker.settled().await.unwrap();
     let admin = broker.admin();
@@ -130,11 +130,11 @@ async fn pages_cover_each_dead_letter_once_even_if_some_go_meanwhile(rig: &Rig) 
 }
 
 #[apply(any_engine)]
-async fn all_of_a_consumers_dead_letters_can_be_resubmitted_or_discarded(rig: &Rig) {
+async fn all_of_a_consumers_dead_letters_can_be_resubmitted_or_discarded(harness: &Harness) {
     let (kept, dropped) = (Spy::failing(0..30), Spy::failing(0..30));
     let config = once(Config::fifo());
     let consumers = [kept.on_ticks("kept", config.clone()), dropped.on_ticks("dropped", config)];
-    let broker = rig.start(consumers).await;
+    let broker = harness.start(consumers).await;
     broker.publish_all(ticks(0..30)).await.unwrap();
     broker.settled().await.unwrap();
 

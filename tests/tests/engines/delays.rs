@@ -4,14 +4,14 @@ use crate::fixture::*;
 
 const SOON: Duration = Duration::from_millis(300);
 
-async fn watched(rig: &Rig) -> (Broker, Spy) {
+async fn watched(harness: &Harness) -> (Broker, Spy) {
     let spy = Spy::new();
-    (rig.start([spy.on_ticks("spy", Config::fifo())]).await, spy)
+    (harness.start([spy.on_ticks("spy", Config::fifo())]).await, spy)
 }
 
 #[apply(any_engine)]
-async fn delayed_events_arrive_by_themselves_and_not_early(rig: &Rig) {
-    let (broker, spy) = watched(rig).await;
+async fn delayed_events_arrive_by_themselves_and_not_early(harness: &Harness) {
+    let (broker, spy) = watched(harness).await;
     // The store's clock may tick only once a millisecond.
     let least = SOON - Duration::from_millis(2);
     let begun = SystemTime::now();
@@ -25,8 +25,8 @@ async fn delayed_events_arrive_by_themselves_and_not_early(rig: &Rig) {
 }
 
 #[apply(any_engine)]
-async fn an_event_that_is_not_due_holds_back_neither_others_nor_settled(rig: &Rig) {
-    let (broker, spy) = watched(rig).await;
+async fn an_event_that_is_not_due_holds_back_neither_others_nor_settled(harness: &Harness) {
+    let (broker, spy) = watched(harness).await;
     broker.publish(tick(0)).delay(FOREVER).await.unwrap();
     broker.publish(tick(1)).delay(Duration::MAX).await.unwrap();
     let last_day = SystemTime::UNIX_EPOCH + Duration::from_secs(253_402_300_799);
@@ -37,16 +37,16 @@ async fn an_event_that_is_not_due_holds_back_neither_others_nor_settled(rig: &Ri
 }
 
 #[apply(any_engine)]
-async fn settled_waits_for_all_that_is_already_due(rig: &Rig) {
-    let (broker, spy) = watched(rig).await;
+async fn settled_waits_for_all_that_is_already_due(harness: &Harness) {
+    let (broker, spy) = watched(harness).await;
     broker.publish_all(ticks(0..2500)).at(SystemTime::UNIX_EPOCH).await.unwrap();
     broker.settled().await.unwrap();
     assert!(spy.calls() == numbers(0..2500));
 }
 
 #[apply(any_engine)]
-async fn an_event_can_be_cancelled_once_and_only_before_it_is_due(rig: &Rig) {
-    let (broker, spy) = watched(rig).await;
+async fn an_event_can_be_cancelled_once_and_only_before_it_is_due(harness: &Harness) {
+    let (broker, spy) = watched(harness).await;
     let waiting = broker.publish_all(ticks([0, 1])).delay(FOREVER).await.unwrap();
     let due = broker.publish(tick(2)).delay(Duration::from_millis(1)).await.unwrap();
     let plain = broker.publish(tick(3)).await.unwrap();
@@ -59,8 +59,8 @@ async fn an_event_can_be_cancelled_once_and_only_before_it_is_due(rig: &Rig) {
 }
 
 #[apply(any_engine)]
-async fn an_event_that_races_its_cancellation_is_cancelled_or_delivered(rig: &Rig) {
-    let (broker, spy) = watched(rig).await;
+async fn an_event_that_races_its_cancellation_is_cancelled_or_delivered(harness: &Harness) {
+    let (broker, spy) = watched(harness).await;
     let mut escaped = Vec::new();
     for n in 0..30 {
         let delay = Duration::from_micros(u64::from(n * n * 20) + 1);
@@ -73,12 +73,12 @@ async fn an_event_that_races_its_cancellation_is_cancelled_or_delivered(rig: &Ri
     assert_eq!(spy.handled.wait_until("the last", |all| all.contains(&99)).await, escaped);
 }
 
-#[apply(durable)]
-async fn delaying_and_cancelling_take_effect_with_their_transaction(rig: &Rig) {
-    let ((broker, spy), past) = (watched(rig).await, SystemTime::UNIX_EPOCH);
+#[apply(publishers)]
+async fn delaying_and_cancelling_take_effect_with_their_transaction(harness: &Harness) {
+    let ((broker, spy), past) = (watched(harness).await, SystemTime::UNIX_EPOCH);
     let kept = broker.publish(tick(0)).delay(FOREVER).await.unwrap();
     for (n, commits) in [(1, false), (2, true)] {
-        let mut transaction = rig.database().begin().await;
+        let mut transaction = harness.database().begin().await;
         transaction.sql().publish(&broker, tick(n)).at(past).await.unwrap();
         assert!(transaction.sql().cancel(&broker, &kept).await.unwrap());
         if commits { transaction.commit().await } else { transaction.roll_back().await }
@@ -89,15 +89,17 @@ async fn delaying_and_cancelling_take_effect_with_their_transaction(rig: &Rig) {
 }
 
 #[apply(durable)]
-async fn events_that_fell_due_while_no_node_ran_arrive_in_the_order_of_their_times(rig: &Rig) {
+async fn events_that_fell_due_while_no_node_ran_arrive_in_the_order_of_their_times(
+    harness: &Harness,
+) {
     let spy = Spy::new();
     let consumer = || [spy.on_ticks("spy", Config::fifo())];
-    let publisher = rig.run(rig.builder(consumer()).publish_only()).await;
+    let publisher = harness.run(harness.builder(consumer()).publish_only()).await;
     let now = SystemTime::now();
     for n in [3, 1, 2] {
         publisher.publish(tick(n)).at(now + SOON * n / 3).await.unwrap();
     }
     publisher.stop().await.unwrap();
-    let _broker = rig.start(consumer()).await;
+    let _broker = harness.start(consumer()).await;
     assert_eq!(spy.handled.wait_for(3).await, [1, 2, 3]);
 }

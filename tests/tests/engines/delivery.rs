@@ -7,10 +7,11 @@ use eventbus::{Event, Metadata, Start, State, consumer};
 use crate::fixture::*;
 
 #[apply(any_engine)]
-async fn every_matching_consumer_gets_each_event_once(rig: &Rig) {
+async fn every_matching_consumer_gets_each_event_once(harness: &Harness) {
     let (spies, of_echoes) = ([Spy::new(), Spy::new(), Spy::new()], Spy::new());
     let of_ticks = spies.iter().zip(orderings()).map(|(spy, (id, it))| spy.on_ticks(id, it));
-    let broker = rig.start(of_ticks.chain([of_echoes.on_echoes("echoes", Config::fifo())])).await;
+    let broker =
+        harness.start(of_ticks.chain([of_echoes.on_echoes("echoes", Config::fifo())])).await;
     broker.publish(tick(0)).await.unwrap();
     broker.publish(Echo::of(1000)).await.unwrap();
     broker.publish_all(ticks(1..100)).await.unwrap();
@@ -22,10 +23,10 @@ async fn every_matching_consumer_gets_each_event_once(rig: &Rig) {
 }
 
 #[apply(any_engine)]
-async fn a_backlog_of_many_pages_arrives_whole(rig: &Rig) {
+async fn a_backlog_of_many_pages_arrives_whole(harness: &Harness) {
     let spies = [Spy::new(), Spy::new(), Spy::new()];
     let consumers = spies.iter().zip(orderings()).map(|(spy, (id, it))| spy.on_ticks(id, it));
-    let broker = rig.start(consumers).await;
+    let broker = harness.start(consumers).await;
     broker.publish_all(ticks(0..10_000)).await.unwrap();
     broker.settled().await.unwrap();
     assert!(spies[0].calls() == numbers(0..10_000));
@@ -35,9 +36,9 @@ async fn a_backlog_of_many_pages_arrives_whole(rig: &Rig) {
 }
 
 #[apply(any_engine)]
-async fn an_idle_broker_notices_each_event_by_itself(rig: &Rig) {
+async fn an_idle_broker_notices_each_event_by_itself(harness: &Harness) {
     let spy = Spy::new();
-    let broker = rig.start([spy.on_ticks("spy", Config::fifo())]).await;
+    let broker = harness.start([spy.on_ticks("spy", Config::fifo())]).await;
     for n in 0..5 {
         broker.publish(tick(n)).await.unwrap();
         assert_eq!(spy.handled.wait_for(n as usize + 1).await, numbers(0..=n));
@@ -45,10 +46,10 @@ async fn an_idle_broker_notices_each_event_by_itself(rig: &Rig) {
 }
 
 #[apply(any_engine)]
-async fn a_stuck_or_failing_consumer_delays_neither_others_nor_publishers(rig: &Rig) {
+async fn a_stuck_or_failing_consumer_delays_neither_others_nor_publishers(harness: &Harness) {
     let (stuck, failing, sound) = (Spy::new(), Spy::failing([0]), Spy::new());
     let gate = stuck.block(0);
-    let broker = rig
+    let broker = harness
         .start([
             stuck.on_ticks("stuck", Config::fifo()),
             failing.on_ticks("failing", tireless(Config::fifo())),
@@ -80,9 +81,9 @@ fn is_even(tick: &Tick) -> bool {
 }
 
 #[apply(any_engine)]
-async fn an_annotated_function_runs_with_its_state_filter_and_budget(rig: &Rig) {
+async fn an_annotated_function_runs_with_its_state_filter_and_budget(harness: &Harness) {
     let spy = Spy::failing([2]);
-    let broker = rig.run(rig.builder([]).only(["linked"]).state(spy.clone())).await;
+    let broker = harness.run(harness.builder([]).only(["linked"]).state(spy.clone())).await;
     broker.publish_all(ticks(0..6)).await.unwrap();
     broker.settled().await.unwrap();
     assert_eq!(spy.begun.all(), [(0, 1), (2, 1), (2, 2), (4, 1)]);
@@ -90,9 +91,9 @@ async fn an_annotated_function_runs_with_its_state_filter_and_budget(rig: &Rig) 
 }
 
 #[apply(any_engine)]
-async fn a_consumer_added_later_begins_with_the_next_event_or_the_earliest(rig: &Rig) {
+async fn a_consumer_added_later_begins_with_the_next_event_or_the_earliest(harness: &Harness) {
     let (latest, earliest) = (Recorder::new(), Spy::new());
-    let broker = rig.start([]).await;
+    let broker = harness.start([]).await;
     broker.publish_all(ticks(0..3)).await.unwrap();
     let seen = latest.clone();
     let record = move |tick: Delivery<Tick>| {
@@ -109,11 +110,11 @@ async fn a_consumer_added_later_begins_with_the_next_event_or_the_earliest(rig: 
 }
 
 #[apply(any_engine)]
-async fn an_untyped_registration_gets_what_its_predicate_accepts(rig: &Rig) {
+async fn an_untyped_registration_gets_what_its_predicate_accepts(harness: &Harness) {
     type Unknown = dyn Any + Send + Sync;
     let (spy, number) = (Spy::new(), |event: &Unknown| event.downcast_ref::<Tick>().unwrap().n);
     let handler = spy.clone();
-    let broker = rig.start([]).await;
+    let broker = harness.start([]).await;
     let untyped = Registration::untyped(
         "untyped",
         Tick::probe(),
@@ -129,9 +130,9 @@ async fn an_untyped_registration_gets_what_its_predicate_accepts(rig: &Rig) {
 }
 
 #[apply(any_engine)]
-async fn a_second_consumer_with_one_id_is_refused_and_the_first_goes_on(rig: &Rig) {
+async fn a_second_consumer_with_one_id_is_refused_and_the_first_goes_on(harness: &Harness) {
     let (first, second) = (Spy::new(), Spy::new());
-    let broker = rig.start([first.on_ticks("twin", Config::fifo())]).await;
+    let broker = harness.start([first.on_ticks("twin", Config::fifo())]).await;
     let refusal = broker.subscribe(second.on_ticks("twin", Config::fifo())).await.unwrap_err();
     assert_mentions(refusal, &["\"twin\"", "another consumer has this ID"]);
     broker.publish(tick(1)).await.unwrap();
@@ -140,7 +141,7 @@ async fn a_second_consumer_with_one_id_is_refused_and_the_first_goes_on(rig: &Ri
 }
 
 #[apply(any_engine)]
-async fn all_mistakes_in_the_set_up_come_back_in_one_error(rig: &Rig) {
+async fn all_mistakes_in_the_set_up_come_back_in_one_error(harness: &Harness) {
     let spy = Spy::new();
     let consumers = [
         spy.on_ticks("twin", Config::fifo()),
@@ -148,34 +149,34 @@ async fn all_mistakes_in_the_set_up_come_back_in_one_error(rig: &Rig) {
         spy.on_ticks("hopeless", Config::fifo().attempts(0)),
         spy.on_ticks("eventbus.own", Config::fifo()),
     ];
-    let builder = rig.builder(consumers).only(["linked", "missing"]).lease(Duration::ZERO);
-    let refusal = rig.try_run(builder).await.unwrap_err();
+    let builder = harness.builder(consumers).only(["linked", "missing"]).lease(Duration::ZERO);
+    let refusal = harness.try_run(builder).await.unwrap_err();
     assert!(matches!(&refusal, Error::Setup { problems, .. } if problems.len() == 6), "{refusal}");
     assert_mentions(&refusal, &["\"eventbus.own\"", "the library's"]);
     assert_mentions(refusal, &["\"twin\"", "`attempts`", "State<", "\"missing\"", "`lease`"]);
 }
 
 #[apply(any_engine)]
-async fn a_broadcast_consumer_on_one_node_is_like_any_other(rig: &Rig) {
+async fn a_broadcast_consumer_on_one_node_is_like_any_other(harness: &Harness) {
     let spy = Spy::new();
     spy.fail(1, 1);
-    let broker = rig.start([spy.on_ticks("cache", hasty(Config::fifo()).broadcast())]).await;
+    let broker = harness.start([spy.on_ticks("cache", hasty(Config::fifo()).broadcast())]).await;
     broker.publish_all(ticks(0..3)).await.unwrap();
     broker.settled().await.unwrap();
     assert_eq!(spy.calls(), [0, 1, 1, 2]);
 }
 
 #[apply(any_engine)]
-async fn publishing_no_events_yields_no_ids(rig: &Rig) {
-    let broker = rig.start([]).await;
+async fn publishing_no_events_yields_no_ids(harness: &Harness) {
+    let broker = harness.start([]).await;
     assert_eq!(broker.publish_all(ticks([])).await.unwrap(), []);
 }
 
 #[apply(own_log)]
-async fn the_engine_can_be_named_by_its_url(rig: &Rig) {
+async fn the_engine_can_be_named_by_its_url(harness: &Harness) {
     let spy = Spy::new();
-    let builder = rig.builder([spy.on_ticks("spy", Config::fifo())]);
-    let broker = builder.run(rig.site.url.as_str()).await.unwrap();
+    let builder = harness.builder([spy.on_ticks("spy", Config::fifo())]);
+    let broker = builder.run(harness.site.url.as_str()).await.unwrap();
     broker.publish(tick(1)).await.unwrap();
     broker.settled().await.unwrap();
     broker.stop().await.unwrap();

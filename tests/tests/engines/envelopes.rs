@@ -3,26 +3,12 @@
 use std::collections::HashSet;
 use std::time::UNIX_EPOCH;
 
-use eventbus::{Metadata, RawEvent};
-
 use crate::fixture::*;
 
-fn watching(seen: &Recorder<Metadata>) -> Registration {
-    let seen = seen.clone();
-    Registration::new(
-        "watching",
-        Config::fifo().pattern("test.*"),
-        move |it: Delivery<RawEvent>| {
-            seen.record(it.metadata().clone());
-            async {}
-        },
-    )
-}
-
 #[apply(any_engine)]
-async fn each_event_has_its_own_id_which_is_its_correlation_id(rig: &Rig) {
+async fn each_event_has_its_own_id_which_is_its_correlation_id(harness: &Harness) {
     let seen = Recorder::new();
-    let broker = rig.start([watching(&seen)]).await;
+    let broker = harness.start([watching(&seen)]).await;
     let before = SystemTime::now() - Duration::from_micros(1);
     let mut ids = broker.publish_all(ticks(0..3)).await.unwrap();
     ids.push(broker.publish(tick(3)).await.unwrap());
@@ -39,9 +25,9 @@ async fn each_event_has_its_own_id_which_is_its_correlation_id(rig: &Rig) {
 }
 
 #[apply(any_engine)]
-async fn options_arrive_as_they_were_given(rig: &Rig) {
+async fn options_arrive_as_they_were_given(harness: &Harness) {
     let seen = Recorder::new();
-    let broker = rig.start([watching(&seen)]).await;
+    let broker = harness.start([watching(&seen)]).await;
     let seconds = Duration::from_secs;
     let cases = [
         ("plain", UNIX_EPOCH + Duration::from_micros(1_700_000_000_123_457)),
@@ -62,7 +48,9 @@ async fn options_arrive_as_they_were_given(rig: &Rig) {
 }
 
 #[apply(any_engine)]
-async fn a_handlers_events_inherit_its_tenant_and_correlation_and_name_their_cause(rig: &Rig) {
+async fn a_handlers_events_inherit_its_tenant_and_correlation_and_name_their_cause(
+    harness: &Harness,
+) {
     let seen = Recorder::new();
     let chain = Registration::new("chain", Config::fifo(), async |it: Delivery<Tick>| {
         match it.n {
@@ -71,7 +59,7 @@ async fn a_handlers_events_inherit_its_tenant_and_correlation_and_name_their_cau
         }
         .map(drop)
     });
-    let broker = rig.start([chain, watching(&seen)]).await;
+    let broker = harness.start([chain, watching(&seen)]).await;
     let first = broker.publish(tick(0)).tenant("acme").await.unwrap();
     let seen = seen.wait_for(3).await;
     assert!(seen.iter().all(|about| about.correlation_id() == first.as_str()));
@@ -81,7 +69,7 @@ async fn a_handlers_events_inherit_its_tenant_and_correlation_and_name_their_cau
 }
 
 #[apply(any_engine)]
-async fn a_retry_sees_the_same_envelope(rig: &Rig) {
+async fn a_retry_sees_the_same_envelope(harness: &Harness) {
     let seen = Recorder::new();
     let recorder = seen.clone();
     let failing =
@@ -89,7 +77,7 @@ async fn a_retry_sees_the_same_envelope(rig: &Rig) {
             recorder.record(eventbus::Envelope::clone(it.metadata()));
             async { Err::<(), _>("no") }
         });
-    let broker = rig.start([failing]).await;
+    let broker = harness.start([failing]).await;
     broker.publish(tick(1)).tenant("t").correlation_id("co").causation_id("ca").await.unwrap();
     broker.settled().await.unwrap();
     let letter = broker.find_exhausted(1).await.unwrap().remove(0);

@@ -1,6 +1,6 @@
 //! Input that is refused at once, with nothing written.
 
-use eventbus::{EventId, Limits, Publish, event};
+use eventbus::{EventId, Limits, event};
 
 use crate::fixture::*;
 
@@ -26,13 +26,13 @@ fn measuring(sizes: &Recorder<usize>) -> Registration {
 }
 
 /// Publishes tick `n` with `text` in one field.
-fn with_field<'a>(
-    publish: impl FnOnce(Tick) -> Publish<'a, EventId>,
+fn with_field<'a, P: Into<Publishing<'a, EventId>>>(
+    publish: impl FnOnce(Tick) -> P,
     n: u32,
     field: &str,
     text: &str,
-) -> Publish<'a, EventId> {
-    let publish = publish(keyed(if field == "key" { text } else { "" }, n));
+) -> Publishing<'a, EventId> {
+    let publish = publish(keyed(if field == "key" { text } else { "" }, n)).into();
     match field {
         "tenant" => publish.tenant(text),
         "correlation ID" => publish.correlation_id(text),
@@ -49,10 +49,10 @@ fn assert_over(refusal: &Error, found: usize, allowed: usize) {
 }
 
 #[apply(sql)]
-async fn a_payload_may_have_eight_mebibytes_and_no_more(rig: &Rig) {
+async fn a_payload_may_have_eight_mebibytes_and_no_more(harness: &Harness) {
     const MOST: usize = 8 << 20;
     let sizes = Recorder::new();
-    let broker = rig.start([measuring(&sizes)]).await;
+    let broker = harness.start([measuring(&sizes)]).await;
     let refusal = broker.publish_all([Upload::of(10), Upload::of(MOST + 1)]).await.unwrap_err();
     assert_over(&refusal, MOST + 1, MOST);
     assert_mentions(refusal, &["test.uploaded.v1", "Limits::payload_bytes"]);
@@ -62,21 +62,21 @@ async fn a_payload_may_have_eight_mebibytes_and_no_more(rig: &Rig) {
 }
 
 #[apply(durable)]
-async fn the_payload_limit_can_be_set(rig: &Rig) {
+async fn the_payload_limit_can_be_set(harness: &Harness) {
     let sizes = Recorder::new();
     let limits = Limits::default().payload_bytes(100);
-    let broker = rig.run(rig.builder([measuring(&sizes)]).limits(limits)).await;
+    let broker = harness.run(harness.builder([measuring(&sizes)]).limits(limits)).await;
     assert_over(&broker.publish(Upload::of(101)).await.unwrap_err(), 101, 100);
     broker.publish(Upload::of(100)).await.unwrap();
     assert_eq!(sizes.wait_for(1).await, [100]);
 }
 
 #[apply(any_engine)]
-async fn a_field_may_have_a_kibibyte_or_what_is_set_and_no_more(rig: &Rig) {
+async fn a_field_may_have_a_kibibyte_or_what_is_set_and_no_more(harness: &Harness) {
     for (limits, most) in [(Limits::default(), 1024), (Limits::default().field_bytes(9000), 9000)] {
         let spy = Spy::failing(0..5);
         let consumer = spy.on_ticks("spy", Config::keyed().attempts(1));
-        let broker = rig.run(rig.builder([consumer]).limits(limits)).await;
+        let broker = harness.run(harness.builder([consumer]).limits(limits)).await;
         // Random, since an index would compress anything else.
         let mut random = fastrand::Rng::with_seed(1);
         let text: String =
@@ -94,9 +94,9 @@ async fn a_field_may_have_a_kibibyte_or_what_is_set_and_no_more(rig: &Rig) {
 }
 
 #[apply(any_engine)]
-async fn nul_in_a_field_and_impossible_times_are_refused(rig: &Rig) {
+async fn nul_in_a_field_and_impossible_times_are_refused(harness: &Harness) {
     let spy = Spy::new();
-    let broker = rig.start([spy.on_ticks("spy", Config::fifo())]).await;
+    let broker = harness.start([spy.on_ticks("spy", Config::fifo())]).await;
     for field in FIELDS {
         let refusal = with_field(|it| broker.publish(it), 0, field, "a\0b").await.unwrap_err();
         assert_mentions(refusal, &[field, "NUL"]);
@@ -110,11 +110,11 @@ async fn nul_in_a_field_and_impossible_times_are_refused(rig: &Rig) {
     assert!(spy.calls().is_empty());
 }
 
-#[apply(durable)]
-async fn a_refusal_leaves_the_callers_transaction_usable(rig: &Rig) {
+#[apply(publishers)]
+async fn a_refusal_leaves_the_callers_transaction_usable(harness: &Harness) {
     let spy = Spy::new();
-    let broker = rig.start([spy.on_ticks("spy", Config::fifo())]).await;
-    let mut transaction = rig.database().begin().await;
+    let broker = harness.start([spy.on_ticks("spy", Config::fifo())]).await;
+    let mut transaction = harness.database().begin().await;
     let mut sql = transaction.sql();
     sql.publish(&broker, tick(1)).await.unwrap();
     for field in FIELDS {
@@ -131,11 +131,11 @@ async fn a_refusal_leaves_the_callers_transaction_usable(rig: &Rig) {
 }
 
 #[apply(memory_only)]
-async fn memory_refuses_a_backlog_over_its_limit_until_consumers_catch_up(rig: &Rig) {
+async fn memory_refuses_a_backlog_over_its_limit_until_consumers_catch_up(harness: &Harness) {
     let spy = Spy::new();
     let gate = spy.block(0);
-    let builder = rig.builder([spy.on_ticks("spy", Config::fifo())]);
-    let broker = rig.run(builder.limits(Limits::default().memory_backlog(10))).await;
+    let builder = harness.builder([spy.on_ticks("spy", Config::fifo())]);
+    let broker = harness.run(builder.limits(Limits::default().memory_backlog(10))).await;
     broker.publish_all(ticks(0..9)).await.unwrap();
     let refusal = broker.publish_all(ticks([98, 99])).await.unwrap_err();
     assert_over(&refusal, 11, 10);
@@ -148,11 +148,11 @@ async fn memory_refuses_a_backlog_over_its_limit_until_consumers_catch_up(rig: &
 }
 
 #[apply(any_engine)]
-async fn a_long_error_is_cut_between_characters(rig: &Rig) {
+async fn a_long_error_is_cut_between_characters(harness: &Harness) {
     for (limits, most) in [(Limits::default(), 8192), (Limits::default().error_bytes(50), 50)] {
         let handler = async |_: Delivery<Tick>| Err::<(), _>("🦀".repeat(100_000));
         let wordy = Registration::new("wordy", Config::fifo().attempts(1), handler);
-        let broker = rig.run(rig.builder([wordy]).limits(limits)).await;
+        let broker = harness.run(harness.builder([wordy]).limits(limits)).await;
         broker.publish(tick(1)).await.unwrap();
         broker.settled().await.unwrap();
         let letter = broker.find_exhausted(9).await.unwrap().pop().unwrap();

@@ -3,9 +3,9 @@
 use crate::fixture::*;
 
 #[apply(any_engine)]
-async fn fifo_runs_one_event_at_a_time_in_order(rig: &Rig) {
+async fn fifo_runs_one_event_at_a_time_in_order(harness: &Harness) {
     let spy = Spy::new();
-    let broker = rig.start([spy.on_ticks("spy", Config::fifo())]).await;
+    let broker = harness.start([spy.on_ticks("spy", Config::fifo())]).await;
     for n in 0..20 {
         broker.publish(tick(n)).await.unwrap();
     }
@@ -16,10 +16,10 @@ async fn fifo_runs_one_event_at_a_time_in_order(rig: &Rig) {
 }
 
 #[apply(any_engine)]
-async fn consumers_agree_on_the_order_of_concurrent_publishers(rig: &Rig) {
+async fn consumers_agree_on_the_order_of_concurrent_publishers(harness: &Harness) {
     let (one, other) = (Spy::new(), Spy::new());
     let consumers = [one.on_ticks("one", Config::fifo()), other.on_ticks("other", Config::fifo())];
-    let broker = rig.start(consumers).await;
+    let broker = harness.start(consumers).await;
     let publishers = (0..4).map(|publisher| {
         let broker = broker.clone();
         tokio::spawn(async move {
@@ -37,10 +37,10 @@ async fn consumers_agree_on_the_order_of_concurrent_publishers(rig: &Rig) {
 }
 
 #[apply(any_engine)]
-async fn a_failing_event_blocks_a_fifo_queue_until_it_succeeds_or_is_parked(rig: &Rig) {
+async fn a_failing_event_blocks_a_fifo_queue_until_it_succeeds_or_is_parked(harness: &Harness) {
     let spy = Spy::failing([3]);
     spy.fail(1, 2);
-    let broker = rig.start([spy.on_ticks("spy", hasty(Config::fifo()).attempts(3))]).await;
+    let broker = harness.start([spy.on_ticks("spy", hasty(Config::fifo()).attempts(3))]).await;
     broker.publish_all(ticks(0..5)).await.unwrap();
     broker.settled().await.unwrap();
     assert_eq!(spy.calls(), [0, 1, 1, 1, 2, 3, 3, 3, 4]);
@@ -48,13 +48,13 @@ async fn a_failing_event_blocks_a_fifo_queue_until_it_succeeds_or_is_parked(rig:
 }
 
 #[apply(any_engine)]
-async fn concurrent_consumers_run_as_many_events_as_they_have_workers(rig: &Rig) {
+async fn concurrent_consumers_run_as_many_events_as_they_have_workers(harness: &Harness) {
     let cases = [
         ("default", Config::unordered(), 8),
         ("three", Config::unordered().workers(3), 3),
         ("keyed", Config::keyed().workers(5), 5),
     ];
-    let broker = rig.start([]).await;
+    let broker = harness.start([]).await;
     for (id, config, workers) in cases {
         let spy = Spy::new();
         let gate = spy.block(None);
@@ -69,10 +69,10 @@ async fn concurrent_consumers_run_as_many_events_as_they_have_workers(rig: &Rig)
 }
 
 #[apply(any_engine)]
-async fn an_unordered_event_that_waits_for_its_retry_holds_no_worker(rig: &Rig) {
+async fn an_unordered_event_that_waits_for_its_retry_holds_no_worker(harness: &Harness) {
     let spy = Spy::failing([0]);
     let config = Config::unordered().workers(1).retry_delay(RetryDelay::fixed(FOREVER));
-    let broker = rig.start([spy.on_ticks("spy", config)]).await;
+    let broker = harness.start([spy.on_ticks("spy", config)]).await;
     broker.publish(keyed("same", 0)).await.unwrap();
     spy.begun.wait_for(1).await;
     broker.publish_all((1..50).map(|n| keyed("same", n))).await.unwrap();
@@ -81,10 +81,10 @@ async fn an_unordered_event_that_waits_for_its_retry_holds_no_worker(rig: &Rig) 
 }
 
 #[apply(any_engine)]
-async fn a_slow_event_holds_back_no_other_key_however_many_follow(rig: &Rig) {
+async fn a_slow_event_holds_back_no_other_key_however_many_follow(harness: &Harness) {
     let spies = [Spy::new(), Spy::new()];
     let gates = spies.each_ref().map(|spy| spy.block(0));
-    let broker = rig
+    let broker = harness
         .start([
             spies[0].on_ticks("keyed", Config::keyed()),
             spies[1].on_ticks("unordered", Config::unordered()),
@@ -102,10 +102,10 @@ async fn a_slow_event_holds_back_no_other_key_however_many_follow(rig: &Rig) {
 }
 
 #[apply(any_engine)]
-async fn each_key_keeps_its_order_through_retries(rig: &Rig) {
+async fn each_key_keeps_its_order_through_retries(harness: &Harness) {
     let spy = Spy::new();
     (0..600).step_by(17).for_each(|n| spy.fail(n, 1 + n % 2));
-    let broker = rig.start([spy.on_ticks("spy", hasty(Config::keyed()))]).await;
+    let broker = harness.start([spy.on_ticks("spy", hasty(Config::keyed()))]).await;
     for first in (0..600).step_by(50) {
         broker.publish_all((first..first + 50).map(|n| keyed(n % 7, n))).await.unwrap();
     }
@@ -118,9 +118,9 @@ async fn each_key_keeps_its_order_through_retries(rig: &Rig) {
 }
 
 #[apply(any_engine)]
-async fn a_retrying_event_holds_back_its_own_key_and_not_its_lane(rig: &Rig) {
+async fn a_retrying_event_holds_back_its_own_key_and_not_its_lane(harness: &Harness) {
     let spy = Spy::failing([0]);
-    let broker = rig.start([spy.on_ticks("spy", tireless(Config::keyed()))]).await;
+    let broker = harness.start([spy.on_ticks("spy", tireless(Config::keyed()))]).await;
     broker.publish_all((0..3).map(|n| keyed("stuck", n))).await.unwrap();
     spy.begun.wait_for(2).await;
     // So many keys that some share a lane with the stuck one.

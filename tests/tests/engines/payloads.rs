@@ -35,9 +35,9 @@ fn nested(levels: usize) -> Sample {
 }
 
 #[apply(any_engine)]
-async fn awkward_text_and_numbers_arrive_unchanged(rig: &Rig) {
+async fn awkward_text_and_numbers_arrive_unchanged(harness: &Harness) {
     let seen = Recorder::new();
-    let broker = rig.start([sampling(&seen)]).await;
+    let broker = harness.start([sampling(&seen)]).await;
     let sample = Sample {
         text: AWKWARD.to_owned(),
         naturals: vec![u64::MAX, (1 << 53) + 1],
@@ -52,12 +52,13 @@ async fn awkward_text_and_numbers_arrive_unchanged(rig: &Rig) {
 }
 
 #[apply(any_engine)]
-async fn awkward_errors_and_panics_are_parked_with_their_payload(rig: &Rig) {
+async fn awkward_errors_and_panics_are_parked_with_their_payload(harness: &Harness) {
     let handler = async |sample: Delivery<Sample>| match sample.optional {
         None => Err::<(), _>(sample.text.clone()),
         Some(_) => panic!("{}", sample.text),
     };
-    let broker = rig.start([Registration::new("fails", Config::fifo().attempts(1), handler)]).await;
+    let broker =
+        harness.start([Registration::new("fails", Config::fifo().attempts(1), handler)]).await;
     let samples = [None, Some(1.0)].map(|optional| Sample {
         text: AWKWARD.to_owned(),
         optional,
@@ -73,9 +74,9 @@ async fn awkward_errors_and_panics_are_parked_with_their_payload(rig: &Rig) {
 }
 
 #[apply(durable)]
-async fn an_event_that_would_not_decode_again_is_refused_with_its_whole_call(rig: &Rig) {
+async fn an_event_that_would_not_decode_again_is_refused_with_its_whole_call(harness: &Harness) {
     let seen = Recorder::new();
-    let broker = rig.start([sampling(&seen)]).await;
+    let broker = harness.start([sampling(&seen)]).await;
     for unreadable in [
         Sample { floats: vec![f64::NAN], ..Sample::default() },
         Sample { optional: Some(f32::INFINITY), ..Sample::default() },
@@ -90,10 +91,10 @@ async fn an_event_that_would_not_decode_again_is_refused_with_its_whole_call(rig
 }
 
 #[apply(sql)]
-async fn an_undecodable_event_is_parked_at_once_between_two_good_ones(rig: &Rig) {
-    let (spies, database) = ([Spy::new(), Spy::new(), Spy::new()], rig.database());
+async fn an_undecodable_event_is_parked_at_once_between_two_good_ones(harness: &Harness) {
+    let (spies, database) = ([Spy::new(), Spy::new(), Spy::new()], harness.database());
     let consumers = || spies.iter().zip(orderings()).map(|(spy, (id, it))| spy.on_ticks(id, it));
-    let publisher = rig.run(rig.builder(consumers()).publish_only()).await;
+    let publisher = harness.run(harness.builder(consumers()).publish_only()).await;
     publisher.publish_all(ticks(0..4)).await.unwrap();
     let table = database.table(if database.is_sqlite() { "log" } else { "outbox" });
     let payloads = [r#"{"n": "one"}"#, "not JSON"];
@@ -102,7 +103,7 @@ async fn an_undecodable_event_is_parked_at_once_between_two_good_ones(rig: &Rig)
         database.execute(&spoil).await;
     }
 
-    let broker = rig.start(consumers()).await;
+    let broker = harness.start(consumers()).await;
     broker.settled().await.unwrap();
     assert_eq!(spies.each_ref().map(|spy| sorted(spy.calls())), [[0, 3]; 3]);
     let letters = broker.find_exhausted(10).await.unwrap();
@@ -124,16 +125,52 @@ struct Lent {
 }
 
 #[apply(memory_only)]
-async fn memory_hands_over_the_value_itself_and_drops_it_on_stop(rig: &Rig) {
+async fn memory_hands_over_the_value_itself_and_drops_it_on_stop(harness: &Harness) {
     let (seen, shared) = (Recorder::new(), Arc::new(()));
     let recorder = seen.clone();
     let handler = move |lent: Delivery<Lent>| {
         recorder.record((lent.float.is_nan(), Arc::as_ptr(&lent.shared).addr()));
         async {}
     };
-    let broker = rig.start([Registration::new("borrower", Config::fifo(), handler)]).await;
+    let broker = harness.start([Registration::new("borrower", Config::fifo(), handler)]).await;
     broker.publish(Lent { float: f64::NAN, shared: shared.clone() }).await.unwrap();
     assert_eq!(seen.wait_for(1).await, [(true, Arc::as_ptr(&shared).addr())]);
     broker.stop().await.unwrap();
     assert_eq!(Arc::strong_count(&shared), 1);
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(untagged)]
+enum Amount {
+    Plain { cents: u32 },
+    Foreign { cents: u32, currency: String },
+}
+
+#[event(name = "test.priced.v1")]
+#[derive(Serialize, Deserialize)]
+struct Priced {
+    amount: Amount,
+    tags: std::collections::HashSet<u32>,
+    notes: std::collections::HashMap<u32, u32>,
+}
+
+#[event(name = "test.announced.v1", one_way)]
+#[derive(Serialize, Deserialize)]
+struct Announced {
+    amount: Amount,
+}
+
+#[apply(durable)]
+async fn an_event_that_would_read_back_as_another_is_refused_unless_it_is_one_way(
+    harness: &Harness,
+) {
+    let broker = harness.publisher().await;
+    let foreign = || Amount::Foreign { cents: 5, currency: "JPY".to_owned() };
+    let priced =
+        |amount| Priced { amount, tags: (0..50).collect(), notes: (0..50).zip(0..).collect() };
+    let refusal = broker.publish(priced(foreign())).await.unwrap_err();
+    assert!(matches!(refusal, Error::InvalidEvent { .. }) && !refusal.to_string().contains("JPY"));
+    assert_mentions(refusal, &["/amount/currency", "one_way"]);
+    broker.publish(priced(Amount::Plain { cents: 5 })).await.unwrap();
+    broker.publish(Announced { amount: foreign() }).await.unwrap();
 }

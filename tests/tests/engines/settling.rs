@@ -25,9 +25,9 @@ fn counting_down(spy: &Spy, outer: Recorder<Broker>, timing: Timing) -> Registra
 }
 
 #[apply(any_engine)]
-async fn settled_follows_a_cascade_through_retries_whichever_broker_it_uses(rig: &Rig) {
+async fn settled_follows_a_cascade_through_retries_whichever_broker_it_uses(harness: &Harness) {
     let (spy, outer) = (Spy::new(), Recorder::new());
-    let broker = rig.start([counting_down(&spy, outer.clone(), AT_ONCE)]).await;
+    let broker = harness.start([counting_down(&spy, outer.clone(), AT_ONCE)]).await;
     for _ in ["the handler's own", "the application's"] {
         spy.fail(3, 2);
         broker.publish(tick(8)).await.unwrap();
@@ -38,10 +38,10 @@ async fn settled_follows_a_cascade_through_retries_whichever_broker_it_uses(rig:
 }
 
 #[apply(any_engine)]
-async fn settled_follows_events_that_are_due_when_a_handler_publishes_them(rig: &Rig) {
+async fn settled_follows_events_that_are_due_when_a_handler_publishes_them(harness: &Harness) {
     let spy = Spy::new();
     let overdue = counting_down(&spy, Recorder::new(), |it| it.at(SystemTime::UNIX_EPOCH));
-    let broker = rig.start([overdue]).await;
+    let broker = harness.start([overdue]).await;
     spy.fail(3, 2);
     broker.publish(tick(8)).await.unwrap();
     broker.settled().await.unwrap();
@@ -49,19 +49,19 @@ async fn settled_follows_events_that_are_due_when_a_handler_publishes_them(rig: 
 }
 
 #[apply(any_engine)]
-async fn settled_returns_although_an_event_keeps_scheduling_itself(rig: &Rig) {
+async fn settled_returns_although_an_event_keeps_scheduling_itself(harness: &Harness) {
     let spy = Spy::new();
     let timer = counting_down(&spy, Recorder::new(), |it| it.delay(Duration::from_micros(1)));
-    let broker = rig.start([timer]).await;
+    let broker = harness.start([timer]).await;
     broker.publish(tick(u32::MAX)).await.unwrap();
     broker.settled().await.unwrap();
     assert_eq!(spy.handled.all()[0], u32::MAX);
 }
 
 #[apply(any_engine)]
-async fn settled_returns_although_others_keep_publishing(rig: &Rig) {
+async fn settled_returns_although_others_keep_publishing(harness: &Harness) {
     let spy = Spy::new();
-    let broker = rig.start([counting_down(&spy, Recorder::new(), AT_ONCE)]).await;
+    let broker = harness.start([counting_down(&spy, Recorder::new(), AT_ONCE)]).await;
     broker.publish(tick(4)).await.unwrap();
     let traffic = async {
         loop {
@@ -77,21 +77,22 @@ async fn settled_returns_although_others_keep_publishing(rig: &Rig) {
 }
 
 #[apply(any_engine)]
-async fn settled_refuses_to_wait_for_the_handler_that_calls_it(rig: &Rig) {
+async fn settled_refuses_to_wait_for_the_handler_that_calls_it(harness: &Harness) {
     let handler = async |tick: Delivery<Tick>| tick.broker().settled().await;
-    let broker = rig.start([Registration::new("vain", Config::fifo().attempts(1), handler)]).await;
+    let broker =
+        harness.start([Registration::new("vain", Config::fifo().attempts(1), handler)]).await;
     broker.publish(tick(0)).await.unwrap();
     broker.settled().await.unwrap();
     assert_mentions(&broker.find_exhausted(1).await.unwrap()[0].last_error, &["from outside"]);
 }
 
 #[apply(durable)]
-async fn settled_ignores_consumers_that_this_node_does_not_run(rig: &Rig) {
+async fn settled_ignores_consumers_that_this_node_does_not_run(harness: &Harness) {
     let (absent, present) = (Spy::new(), Spy::new());
     let publisher =
-        rig.run(rig.builder([absent.on_ticks("absent", Config::fifo())]).publish_only());
+        harness.run(harness.builder([absent.on_ticks("absent", Config::fifo())]).publish_only());
     let publisher = publisher.await;
-    let broker = rig.start([present.on_ticks("present", Config::fifo())]).await;
+    let broker = harness.start([present.on_ticks("present", Config::fifo())]).await;
     publisher.publish(tick(1)).await.unwrap();
     publisher.settled().await.unwrap();
     broker.settled().await.unwrap();

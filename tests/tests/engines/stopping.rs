@@ -10,10 +10,10 @@ async fn stopping(broker: &Broker) -> tokio::task::JoinHandle<Result<(), Error>>
 }
 
 #[apply(any_engine)]
-async fn stop_waits_for_the_handler_in_flight_and_starts_no_other(rig: &Rig) {
+async fn stop_waits_for_the_handler_in_flight_and_starts_no_other(harness: &Harness) {
     let spy = Spy::new();
     let gate = spy.block(1);
-    let broker = rig.start([spy.on_ticks("spy", Config::fifo())]).await;
+    let broker = harness.start([spy.on_ticks("spy", Config::fifo())]).await;
     broker.publish_all(ticks(0..4)).await.unwrap();
     spy.begun.wait_for(2).await;
     let stop = stopping(&broker).await;
@@ -24,8 +24,8 @@ async fn stop_waits_for_the_handler_in_flight_and_starts_no_other(rig: &Rig) {
 }
 
 #[apply(any_engine)]
-async fn after_stop_every_call_fails_as_stopped(rig: &Rig) {
-    let broker = rig.start([Spy::new().on_ticks("spy", Config::fifo())]).await;
+async fn after_stop_every_call_fails_as_stopped(harness: &Harness) {
+    let broker = harness.start([Spy::new().on_ticks("spy", Config::fifo())]).await;
     broker.health().await.unwrap();
     broker.stop().await.unwrap();
     let answers = [
@@ -45,7 +45,7 @@ async fn after_stop_every_call_fails_as_stopped(rig: &Rig) {
 }
 
 #[apply(any_engine)]
-async fn a_handler_in_flight_can_still_publish(rig: &Rig) {
+async fn a_handler_in_flight_can_still_publish(harness: &Harness) {
     let (spy, published) = (Spy::new(), Recorder::new());
     let (gate, shared) = (spy.block(0), (spy.clone(), published.clone()));
     let finishing = Registration::new("finishing", Config::fifo(), move |it: Delivery<Tick>| {
@@ -55,7 +55,7 @@ async fn a_handler_in_flight_can_still_publish(rig: &Rig) {
             published.record(it.broker().publish(Echo::of(0)).await.is_ok());
         }
     });
-    let broker = rig.start([finishing]).await;
+    let broker = harness.start([finishing]).await;
     broker.publish(tick(0)).await.unwrap();
     spy.begun.wait_for(1).await;
     let stop = stopping(&broker).await;
@@ -65,29 +65,30 @@ async fn a_handler_in_flight_can_still_publish(rig: &Rig) {
 }
 
 #[apply(any_engine)]
-async fn a_handler_can_stop_its_own_broker(rig: &Rig) {
+async fn a_handler_can_stop_its_own_broker(harness: &Harness) {
     let handler = async |tick: Delivery<Tick>| tick.broker().stop().await;
-    let broker = rig.start([Registration::new("stopper", Config::fifo(), handler)]).await;
+    let broker = harness.start([Registration::new("stopper", Config::fifo(), handler)]).await;
     broker.publish(tick(0)).await.unwrap();
     broker.until_signal().await.unwrap();
     assert!(matches!(broker.publish(tick(1)).await, Err(Error::Stopped)));
 }
 
 #[apply(any_engine)]
-async fn stop_ends_the_wait_of_settled_and_cancels_a_handler_past_its_timeout(rig: &Rig) {
+async fn stop_ends_the_wait_of_settled_and_cancels_a_handler_past_its_timeout(harness: &Harness) {
     let spy = Spy::new();
     spy.block(0);
-    let builder = rig.builder([spy.on_ticks("spy", Config::fifo())]);
-    let broker = rig.run(builder.stop_timeout(Duration::from_millis(20))).await;
-    broker.publish(tick(0)).await.unwrap();
+    let builder = harness.builder([spy.on_ticks("spy", Config::fifo())]);
+    let broker = harness.run(builder.stop_timeout(Duration::from_millis(20))).await;
+    let id = broker.publish(tick(0)).await.unwrap();
     spy.begun.wait_for(1).await;
     let (settled, stopped) = tokio::join!(broker.settled(), broker.stop());
     assert!(matches!((settled, stopped), (Err(Error::Stopped), Ok(()))));
-    rig.logs.wait_for_line("were cancelled").await;
+    let line = harness.logs.wait_for_line("is cancelled").await;
+    assert_mentions(line, &["spy", "test.ticked.v1", id.as_str()]);
 }
 
 #[apply(durable)]
-async fn an_attempt_that_stop_cuts_short_is_not_spent(rig: &Rig) {
+async fn an_attempt_that_stop_cuts_short_is_not_spent(harness: &Harness) {
     let (deaf, hearing) = (Spy::new(), Recorder::new());
     deaf.block(0);
     let (recorder, once) = (hearing.clone(), Config::fifo().attempts(1));
@@ -98,32 +99,32 @@ async fn an_attempt_that_stop_cuts_short_is_not_spent(rig: &Rig) {
             Err::<(), _>("shutting down")
         }
     });
-    let builder = rig.builder([deaf.on_ticks("deaf", once.clone()), winding_up]);
-    let broker = rig.run(builder.stop_timeout(Duration::from_millis(200))).await;
+    let builder = harness.builder([deaf.on_ticks("deaf", once.clone()), winding_up]);
+    let broker = harness.run(builder.stop_timeout(Duration::from_millis(200))).await;
     broker.publish(tick(0)).await.unwrap();
     tokio::join!(deaf.begun.wait_for(1), hearing.wait_for(1));
     broker.stop().await.unwrap();
 
     let spy = Spy::new();
-    let broker = rig.start(["deaf", "hearing"].map(|id| spy.on_ticks(id, once.clone()))).await;
+    let broker = harness.start(["deaf", "hearing"].map(|id| spy.on_ticks(id, once.clone()))).await;
     broker.settled().await.unwrap();
     assert_eq!(spy.begun.all(), [(0, 1), (0, 1)]);
 }
 
 #[apply(any_engine)]
-async fn sigterm_and_ctrl_c_stop_a_process_once_its_handler_is_done(rig: &Rig) {
-    if rig.role.is_some() {
+async fn sigterm_and_ctrl_c_stop_a_process_once_its_handler_is_done(harness: &Harness) {
+    if harness.role.is_some() {
         let handler = async |tick: Delivery<Tick>| {
             println!("begun");
             tick.metadata().shutdown().await;
             println!("wound up");
         };
-        let broker = rig.start([Registration::new("long", Config::fifo(), handler)]).await;
+        let broker = harness.start([Registration::new("long", Config::fifo(), handler)]).await;
         let (stopped, _) = tokio::join!(biased; broker.until_signal(), broker.publish(tick(0)));
         return stopped.unwrap();
     }
     for name in ["TERM", "INT"] {
-        let mut child = rig.spawn("server");
+        let mut child = harness.spawn("server");
         child.stdout.wait_for_line("begun").await;
         child.signal(name).await;
         assert!(child.wait().await.success());

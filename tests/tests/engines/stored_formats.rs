@@ -12,27 +12,27 @@ use eventbus_tests::support::{output_of, postgres_program};
 
 use crate::fixture::*;
 
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
 const AGES: Duration = Duration::from_secs(500 * 365 * 24 * 60 * 60);
 /// The key of all ticks but two.
 const KEY: &str = "schlüssel \"7\"";
 
-fn sample(rig: &Rig, format: u32) -> PathBuf {
-    let kind = if rig.database().is_sqlite() { "sqlite" } else { "sql" };
+fn sample(harness: &Harness, format: u32) -> PathBuf {
+    let kind = if harness.database().is_sqlite() { "sqlite" } else { "sql" };
     format!("{}/stores/format-{format}.{kind}", env!("CARGO_MANIFEST_DIR")).into()
 }
 
 /// Spies on the consumers `fifo`, `keyed`, `held`, `unordered` and `booking`.
-fn node(rig: &Rig, spies: &[Spy; 5]) -> Builder {
+fn node(harness: &Harness, spies: &[Spy; 5]) -> Builder {
     let patient = |config: Config| config.retry_delay(RetryDelay::fixed(AGES));
     let consumers = [
         spies[0].on_ticks("fifo", patient(Config::fifo())),
         spies[1].on_ticks("keyed", patient(Config::keyed())),
         spies[2].on_ticks("held", Config::keyed().attempts(1).on_exhausted(OnExhausted::Hold)),
         spies[3].on_ticks("unordered", Config::unordered().attempts(1)),
-        Ledger(rig.database().clone()).booking("booking", patient(Config::fifo()), &spies[4]),
+        Ledger(harness.database().clone()).booking("booking", patient(Config::fifo()), &spies[4]),
     ];
-    rig.builder(consumers).retention(AGES).idempotency_window(AGES)
+    harness.builder(consumers).retention(AGES).idempotency_window(AGES)
 }
 
 fn occurred_at() -> SystemTime {
@@ -41,10 +41,10 @@ fn occurred_at() -> SystemTime {
 
 /// Tick 2 fails everywhere, and 3 has the same key. No consumer has seen 5 or 6, 7 is a delayed
 /// event that is due, and 8 is one that is not.
-async fn fill(rig: &Rig) {
-    Ledger::create(rig.database()).await;
+async fn fill(harness: &Harness) {
+    Ledger::create(harness.database()).await;
     let spies = std::array::from_fn(|_| Spy::failing([2]));
-    let broker = rig.run(node(rig, &spies)).await;
+    let broker = harness.run(node(harness, &spies)).await;
     broker.publish(tick(1)).await.unwrap();
     let failing = broker.publish(keyed(KEY, 2)).occurred_at(occurred_at()).tenant("acme");
     failing.correlation_id("request").causation_id("cause").await.unwrap();
@@ -54,7 +54,7 @@ async fn fill(rig: &Rig) {
     }
     broker.stop().await.unwrap();
 
-    let publisher = rig.run(node(rig, &spies).publish_only()).await;
+    let publisher = harness.run(node(harness, &spies).publish_only()).await;
     publisher.publish_all([keyed(KEY, 5), keyed(KEY, 6)]).await.unwrap();
     publisher.publish(keyed(KEY, 7)).at(SystemTime::UNIX_EPOCH).await.unwrap();
     publish_the_reminder(&publisher).await;
@@ -66,15 +66,15 @@ async fn publish_the_reminder(broker: &Broker) -> EventId {
     reminder.tenant("acme").idempotency_key("reminder").await.unwrap()
 }
 
-async fn drain(rig: &Rig) {
-    let (database, spies) = (rig.database(), std::array::from_fn(|_| Spy::new()));
+async fn drain(harness: &Harness) {
+    let (database, spies) = (harness.database(), std::array::from_fn(|_| Spy::new()));
     // Time passes for the retries.
     let rows = database.table("delivery");
     let long_ago = if database.is_sqlite() { "0" } else { "'epoch'" };
     database
         .execute(&format!("update {rows} set due_at = {long_ago} where due_at is not null"))
         .await;
-    let broker = rig.run(node(rig, &spies)).await;
+    let broker = harness.run(node(harness, &spies)).await;
     broker.settled().await.unwrap();
 
     let in_order = [(2, 2), (3, 1), (5, 1), (6, 1), (7, 1)];
@@ -113,18 +113,18 @@ async fn drain(rig: &Rig) {
     );
 }
 
-async fn keep(rig: &Rig) {
-    let path = sample(rig, FORMAT);
+async fn keep(harness: &Harness) {
+    let path = sample(harness, FORMAT);
     assert!(!path.exists(), "format {FORMAT} has its sample already");
-    match rig.database() {
-        Database::Sqlite(pool) => {
+    match &harness.database().pool {
+        Pool::Sqlite(pool) => {
             let copy = sqlx::query("vacuum into $1").bind(path.to_str());
             copy.execute(pool).await.unwrap();
         }
         #[cfg(feature = "postgres")]
-        Database::Postgres(_) => {
+        _ => {
             let mut dump = postgres_program("pg_dump");
-            dump.args(["--no-owner", "--no-privileges", "--dbname", &rig.site.url]);
+            dump.args(["--no-owner", "--no-privileges", "--dbname", &harness.site.url]);
             let dump = output_of(&mut dump).await;
             // An older psql does not know these two commands.
             let is_guard =
@@ -138,31 +138,33 @@ async fn keep(rig: &Rig) {
     }
 }
 
-async fn restore(rig: &Rig, format: u32) {
-    match rig.database() {
-        Database::Sqlite(pool) => {
-            std::fs::copy(sample(rig, format), pool.connect_options().get_filename()).unwrap();
+async fn restore(harness: &Harness, format: u32) {
+    match &harness.database().pool {
+        Pool::Sqlite(pool) => {
+            std::fs::copy(sample(harness, format), pool.connect_options().get_filename()).unwrap();
         }
         #[cfg(feature = "postgres")]
-        Database::Postgres(_) => {
+        _ => {
             let mut psql = postgres_program("psql");
-            psql.args(["--no-psqlrc", "--set=ON_ERROR_STOP=1", "--dbname", &rig.site.url]);
-            output_of(psql.arg("--file").arg(sample(rig, format))).await;
+            psql.args(["--no-psqlrc", "--set=ON_ERROR_STOP=1", "--dbname", &harness.site.url]);
+            output_of(psql.arg("--file").arg(sample(harness, format))).await;
         }
     }
 }
 
 #[apply(sql)]
-async fn format_1_opens_and_drains(rig: &Rig) {
-    restore(rig, 1).await;
-    drain(rig).await;
+async fn format_1_opens_and_drains(harness: &Harness) {
+    restore(harness, 1).await;
+    let report = node(harness, &Default::default()).check_deploy(&harness.site.url).await.unwrap();
+    assert!(report.is_safe() && !report.to_string().contains(" 0 waiting"), "{report}");
+    drain(harness).await;
 }
 
 #[apply(sql)]
-async fn the_same_history_drains_when_written_today(rig: &Rig) {
-    fill(rig).await;
+async fn the_same_history_drains_when_written_today(harness: &Harness) {
+    fill(harness).await;
     if std::env::var_os("EVENTBUS_TEST_KEEP_SAMPLES").is_some() {
-        keep(rig).await;
+        keep(harness).await;
     }
-    drain(rig).await;
+    drain(harness).await;
 }

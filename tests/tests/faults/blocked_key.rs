@@ -38,7 +38,7 @@ async fn a_hundred_thousand_events_behind_one_key_cost_other_keys_no_work_and_th
             .wait_until("the other keys", |lines| numbers(lines, "ended").len() >= others)
             .await;
         peaks.push(peak_memory(&node));
-        // The planner has to cope both without statistics and with those of one huge strand.
+        // The planner has to cope both without statistics and with those of one huge group.
         if stage == STAGES / 2 {
             execute(&pool, "analyze eventbus.delivery").await;
         }

@@ -2,8 +2,10 @@
 
 mod backups;
 mod blocked_key;
+mod broadcasts;
 mod failovers;
 mod fixture;
+mod handler_sessions;
 mod leases;
 mod outages;
 mod pooling;
@@ -12,6 +14,7 @@ mod relaying;
 mod retention;
 mod round;
 mod schemas;
+mod server_settings;
 mod sharing;
 #[cfg(feature = "dashboard")]
 mod shop;

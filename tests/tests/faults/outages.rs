@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use eventbus::{Broker, Config, Postgres};
 use eventbus_tests::support::{
-    Gate, Logs, PATIENCE, PostgresDatabase, Recorder, Server, eventually, within,
+    Gate, Logs, PostgresDatabase, Recorder, Server, TEST_TIMEOUT, eventually, within,
 };
 use sqlx::PgPool;
 use sqlx::postgres::PgPoolOptions;
@@ -87,7 +87,7 @@ async fn polling_carries_on_and_listening_comes_back(breakage: Breakage) {
     proxy.break_listeners(breakage);
     publisher.publish(task(1)).await.unwrap();
     assert_eq!(seen.wait_for(1).await, [1]);
-    timeout(2 * PATIENCE, proxy.await_listens(2)).await.expect("the node listens again");
+    timeout(2 * TEST_TIMEOUT, proxy.await_listens(2)).await.expect("the node listens again");
     await_health(&broker, true).await;
 }
 

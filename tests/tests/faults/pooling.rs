@@ -1,7 +1,9 @@
 //! Small pools, and PgBouncer.
 
 use eventbus::{Config, Postgres, RetryDelay};
-use eventbus_tests::support::{Gate, Logs, PATIENCE, PostgresDatabase, Recorder, server_variable};
+use eventbus_tests::support::{
+    Gate, Logs, PostgresDatabase, Recorder, TEST_TIMEOUT, server_variable,
+};
 use futures_util::future::try_join_all;
 use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
 use sqlx::{Executor, PgPool};
@@ -15,7 +17,7 @@ async fn handlers_that_use_up_a_pool_of_two_all_finish_and_starve_no_lease() {
     let database = PostgresDatabase::new().await;
     let (observer, connected, gate) = (database.pool().await, Recorder::new(), Gate::closed());
     execute(&observer, CREATE_EFFECT).await;
-    let pool = PgPoolOptions::new().max_connections(2).acquire_timeout(PATIENCE);
+    let pool = PgPoolOptions::new().max_connections(2).acquire_timeout(TEST_TIMEOUT);
     let pool = pool.connect_lazy_with(database.options());
     let config = Config::unordered().workers(8).attempts(1);
     let state = (pool.clone(), connected.clone(), gate.clone());
@@ -102,7 +104,7 @@ async fn two_nodes_work_behind_pgbouncer_in_transaction_mode() {
         });
         let (pool, engine) = through_pgbouncer(&database);
         // The four server connections are shared by all, and a lease must not wait long for one.
-        let node = builder().lease(PATIENCE).retention(Duration::ZERO).subscribe(fussy);
+        let node = builder().lease(TEST_TIMEOUT).retention(Duration::ZERO).subscribe(fussy);
         (pool, start(node.subscribe(writing("writer", Config::keyed().attempts(1))), engine).await)
     };
     // Both migrate the empty database at once.

@@ -20,7 +20,8 @@ pub enum Breakage {
 #[derive(Clone, Copy)]
 enum Order {
     None,
-    Listeners(Breakage),
+    /// Those to which the server has said that it has completed this command.
+    Completed(&'static str, Breakage),
     All(Breakage),
 }
 
@@ -80,7 +81,12 @@ impl Proxy {
 
     /// Breaks the connections that have sent `LISTEN`.
     pub fn break_listeners(&self, how: Breakage) {
-        self.orders.send_replace(Order::Listeners(how));
+        self.break_those_that_got("LISTEN", how);
+    }
+
+    /// Breaks the connections whose last command had this tag, such as `INSERT 0 1`.
+    pub fn break_those_that_got(&self, tag: &'static str, how: Breakage) {
+        self.orders.send_replace(Order::Completed(tag, how));
     }
 
     /// Breaks every connection, and closes new ones until [`Self::come_up`].
@@ -104,13 +110,14 @@ async fn link(
     client.set_nodelay(true)?;
     server.set_nodelay(true)?;
     let (mut request, mut answer) = (vec![0; 1 << 16], vec![0; 1 << 16]);
-    let mut is_listener = false;
+    let (mut is_listener, mut last_answer) = (false, Vec::new());
     let breakage = loop {
         tokio::select! {
             biased;
             Ok(()) = orders.changed() => match *orders.borrow() {
                 Order::All(how) => break how,
-                Order::Listeners(how) if is_listener => break how,
+                Order::Completed("LISTEN", how) if is_listener => break how,
+                Order::Completed(tag, how) if last_answer.windows(tag.len()).any(|it| it == tag.as_bytes()) => break how,
                 _ => {}
             },
             read = client.read(&mut request) => {
@@ -126,6 +133,7 @@ async fn link(
                     traffic.listens += listens;
                     traffic.round_trips += count(b"Z\0\0\0\x05");
                 });
+                answer.clone_into(&mut last_answer);
                 client.write_all(answer).await?;
             }
         }

@@ -53,8 +53,8 @@ async fn a_pass_is_bounded_in_bytes_but_always_moves_an_event() {
     let database = PostgresDatabase::new().await;
     let (pool, _migrated) = (database.pool().await, publisher(&database).await);
     let fill = "insert into eventbus.outbox (occurred_at, depth, id, name, payload)
-        select now(), 0, megabytes, 'large.v1', repeat('1', megabytes << 20)
-        from unnest(array[40, 15, 16, 17, 1]) as megabytes";
+        select now(), 0, quarters, 'large.v1', repeat('1', quarters << 18)
+        from unnest(array[40, 15, 16, 17, 1]) as quarters";
     execute(&pool, fill).await;
     let pass = "select head, behind from eventbus.relay(100, null, null, null, null)";
     for expected in [(1_i64, true), (3, true), (5, false)] {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use eventbus::{Config, Error, Postgres};
-use eventbus_tests::support::{PostgresDatabase, Recorder, Server, assert_mentions};
+use eventbus_tests::support::{PostgresDatabase, Recorder, Server, assert_mentions, output_of};
 use sqlx::PgPool;
 
 use crate::fixture::*;
@@ -94,6 +94,7 @@ async fn roles_with_only_the_documented_grants_can_migrate_run_and_publish() {
 
     // It owns its schema, and may create no other.
     let owner = connect_as(&server, "schema_owner").await;
+    execute(&owner, "alter default privileges revoke execute on functions from public").await;
     start(builder().publish_only(), Postgres::new(owner.clone())).await.stop().await.unwrap();
     execute(&owner, &documented_grants()).await;
 
@@ -115,6 +116,27 @@ async fn roles_with_only_the_documented_grants_can_migrate_run_and_publish() {
         number(&superuser, "select count(*) from pg_extension where extname <> 'plpgsql'").await,
         0
     );
+}
+
+#[tokio::test]
+async fn a_migration_grants_the_new_tables_to_those_who_have_the_old() {
+    let server = Server::create("postgres", &[]).await;
+    let (superuser, url) =
+        (connect_as(&server, "postgres").await, server.order("url", &["postgres"]).await);
+    let sample = concat!(env!("CARGO_MANIFEST_DIR"), "/stores/format-1.sql");
+    output_of(postgres_program("psql").args(["--no-psqlrc", "--dbname", &url, "--file", sample]))
+        .await;
+    let grants = "create role worker login; grant usage on schema eventbus to worker;
+        grant select, insert, update, delete on all tables in schema eventbus to worker";
+    execute(&superuser, grants).await;
+    eventbus::Admin::migrate(superuser).await.unwrap().close().await;
+
+    let (seen, engine) = (Recorder::new(), Postgres::new(connect_as(&server, "worker").await));
+    let broker =
+        start(builder().retention(LEASE).subscribe(recording(Config::fifo(), &seen)), engine).await;
+    broker.publish(task(1)).await.unwrap();
+    assert_eq!(seen.wait_for(1).await, [1]);
+    broker.admin().status().await.unwrap();
 }
 
 #[tokio::test]

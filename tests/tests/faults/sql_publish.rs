@@ -33,6 +33,7 @@ async fn psql_publishes_with_its_transaction_and_the_whole_envelope_arrives() {
     let (broker, seen) = listening(&database).await;
     let options = ", key => 'k', tenant => 'ac''me', correlation_id => 'order-7', causation_id => 'request-1',
         occurred_at => '1970-01-01 01:00:01.000002+01', tracestate => 'shop=1',
+        headers => jsonb_build_object('actor', 'Zoë'),
         traceparent => '00-0123456789abcdef0123456789abcdef-0123456789abcdef-01'";
     psql(&database, &format!("begin; {} rollback", call(0, ""))).await;
     let ids = [psql(&database, &call(1, "")).await, psql(&database, &call(2, options)).await];
@@ -45,6 +46,7 @@ async fn psql_publishes_with_its_transaction_and_the_whole_envelope_arrives() {
     assert_eq!((full.key(), full.tenant()), (Some("k"), Some("ac'me")));
     assert_eq!((full.correlation_id(), full.causation_id()), ("order-7", Some("request-1")));
     assert_eq!((full.traceparent().map(str::len), full.tracestate()), (Some(55), Some("shop=1")));
+    assert_eq!((bare.headers().count(), full.header("actor")), (0, Some("Zoë")));
     assert_eq!(full.occurred_at(), SystemTime::UNIX_EPOCH + Duration::from_micros(1_000_002));
 }
 
@@ -62,6 +64,14 @@ async fn it_shares_idempotency_keys_and_delays_with_rust() {
     settle(&broker).await;
     assert_eq!(seen.all().iter().map(|it| it.0).collect::<Vec<_>>(), [1, 2]);
     assert!(broker.cancel(&later.into()).await.unwrap());
+
+    let reminder =
+        || broker.publish(task(0)).idempotency_key("reminder").delay(Duration::from_secs(60));
+    let first = reminder().await.unwrap();
+    for answer in ["t", "f"] {
+        assert_eq!(psql(&database, &format!("select eventbus.cancel('{first}')")).await, answer);
+    }
+    assert_ne!(reminder().await.unwrap(), first);
 }
 
 #[tokio::test]
@@ -80,6 +90,14 @@ async fn it_refuses_what_no_consumer_could_read_and_says_why() {
         ("'task.set.v1', '{}', idempotency_key => ''", "key is empty"),
         ("'task.set.v1', '{}', idempotency_key => 'k', idempotency_window => '0'", "than zero"),
         ("'task.set.v1', '{}', idempotency_key => 'k', idempotency_window => null", "than zero"),
+        ("'task.set.v1', '{}', headers => '[]'", "must be a JSON object"),
+        ("'task.set.v1', '{}', headers => '{\"a b\": \"c\"}'", "without spaces"),
+        ("'task.set.v1', '{}', headers => '{\"CE_id\": \"c\"}'", "reserved"),
+        ("'task.set.v1', '{}', headers => '{\"actor\": 7}'", "is not text"),
+        (
+            "'task.set.v1', '{}', headers => jsonb_build_object('a', repeat('x', 16384))",
+            "over the limit",
+        ),
         ("'task.set.v1', '{}', occurred_at => 'infinity'", "years 1 to 9999"),
         ("'task.set.v1', '{}', due_at => '-infinity'", "years 1 to 9999"),
     ] {

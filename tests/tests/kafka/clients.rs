@@ -16,6 +16,7 @@ async fn kcat_reads_an_event_as_a_cloud_event_in_binary_mode() {
     let site = Site::new().await;
     let broker = start(site.kafka().source("/shop"), []).await;
     let publish = broker.publish(placed("kéy", 1)).tenant("acme").correlation_id("work");
+    let publish = publish.header("X-Actor", "zoë");
     let occurred_at = UNIX_EPOCH + Duration::from_micros(1_700_000_000_123_456);
     let id = publish.causation_id("click").occurred_at(occurred_at).await.unwrap();
     settle(&broker).await;
@@ -36,6 +37,7 @@ async fn kcat_reads_an_event_as_a_cloud_event_in_binary_mode() {
         ("ce_correlationid", "work"),
         ("ce_causationid", "click"),
         ("ce_partitionkey", "kéy"),
+        ("X-Actor", "zoë"),
     ];
     assert_eq!(headers, BTreeMap::from(expected));
     broker.stop().await.unwrap();
@@ -51,6 +53,7 @@ async fn what_kcat_writes_in_either_mode_is_handled() {
         "content-type=application/json; charset=utf-8",
         "ce_tenantid=acme",
         "ce_unheardof=1",
+        "actor=zoë",
     ];
     topic.write(&[&ORDER[..], &unusual].concat(), "a\t{\"key\":\"a\",\"n\":1,\"extra\":[]}").await;
     let structured = |name: &str| {
@@ -68,6 +71,7 @@ async fn what_kcat_writes_in_either_mode_is_handled() {
     assert_eq!((binary.id().as_str(), binary.key()), ("order #1", Some("a")));
     assert_eq!(binary.occurred_at(), UNIX_EPOCH + Duration::from_secs(1_700_000_000));
     assert_eq!((binary.tenant(), binary.correlation_id()), (Some("acme"), "order #1"));
+    assert_eq!(binary.header("actor"), Some("zoë"));
     assert_eq!((structured.correlation_id(), structured.key()), ("work", Some("b")));
     assert_eq!(structured.occurred_at(), structured.published_at());
     assert!(broker.find_exhausted(10).await.unwrap().is_empty());
@@ -161,7 +165,7 @@ async fn of_another_producers_transactions_only_the_committed_are_handled() {
     let topic = site.topic("order");
     let producer: FutureProducer =
         topic.client_config().set("transactional.id", &topic.name).create().unwrap();
-    producer.init_transactions(PATIENCE).unwrap();
+    producer.init_transactions(TEST_TIMEOUT).unwrap();
     for (n, commits) in [(1, false), (2, true), (3, false)] {
         let header = |all: OwnedHeaders, header: &&str| {
             let (key, value) = header.split_once('=').unwrap();
@@ -171,11 +175,11 @@ async fn of_another_producers_transactions_only_the_committed_are_handled() {
         let payload = serde_json::to_string(&placed("k", n)).unwrap();
         let record = FutureRecord::<str, _>::to(&topic.name).payload(&payload).headers(headers);
         producer.begin_transaction().unwrap();
-        producer.send(record, PATIENCE).await.unwrap();
+        producer.send(record, TEST_TIMEOUT).await.unwrap();
         if commits {
-            producer.commit_transaction(PATIENCE)
+            producer.commit_transaction(TEST_TIMEOUT)
         } else {
-            producer.abort_transaction(PATIENCE)
+            producer.abort_transaction(TEST_TIMEOUT)
         }
         .unwrap();
     }

@@ -1,7 +1,9 @@
 //! Processes and brokers that are killed.
 
 use std::collections::BTreeSet;
+use std::ffi::OsStr;
 use std::io::Write as _;
+use std::os::unix::ffi::OsStrExt as _;
 use std::path::PathBuf;
 
 use eventbus_tests::support::{Child, Server};
@@ -23,6 +25,11 @@ impl Crew {
         let Ok(orders) = std::env::var(CHILD) else { return };
         let (address, journal): (Address, PathBuf) = serde_json::from_str(&orders).unwrap();
         let _logs = Logs::capture();
+        // As with `panic = "abort"`, with which no test can be built.
+        std::panic::set_hook(Box::new(|panic| {
+            eprintln!("{panic}");
+            std::process::abort()
+        }));
         let journal = std::fs::File::options().append(true).open(journal).unwrap();
         let note = Registration::new("note", Config::keyed(), move |order: Delivery<Placed>| {
             (&journal).write_all(format!("{}\n", order.n).as_bytes()).unwrap();
@@ -118,4 +125,29 @@ async fn kafka_is_down_and_the_process_is_killed_and_every_event_arrives_once_bo
 
     assert_all_in_key_order(&crew.handled(60).await, 60);
     assert!(publisher.find_exhausted(10).await.unwrap().is_empty());
+}
+
+#[tokio::test]
+async fn a_header_whose_name_is_not_utf8_is_left_out_even_where_a_panic_ends_the_process() {
+    Crew::or_play_a_node().await;
+    let (site, seen) = (Site::new().await, Recorder::new());
+    let crew = Crew::new(&site);
+    let mut node = crew.start_node().await;
+    let unwinding = start(site.kafka(), [noting("unwinding", Config::keyed(), &seen)]).await;
+    let topic = site.topic("order");
+    let headers = [
+        &b"\xff=1"[..],
+        b"ce_specversion=1.0",
+        b"ce_type=order.placed.v1",
+        b"ce_source=/far",
+        b"ce_id=1",
+    ];
+    topic.write_with(&headers.map(OsStr::from_bytes), "k\t{\"key\":\"k\",\"n\":1}").await;
+    assert_eq!(seen.wait_for(1).await, [1]);
+    assert!(!node.wait().await.success());
+
+    let mut node = crew.start_node().await;
+    assert_eq!(crew.handled(1).await, [1]);
+    assert!(node.is_running());
+    unwinding.stop().await.unwrap();
 }

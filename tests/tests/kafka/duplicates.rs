@@ -61,3 +61,18 @@ async fn copies_that_share_a_commit_are_told_by_source_and_id() {
     assert_eq!(site.numbers(BOOKED).await, [1, 2, 3]);
     broker.stop().await.unwrap();
 }
+
+#[tokio::test]
+async fn a_record_with_a_known_source_and_id_but_other_data_is_parked() {
+    let site = Site::new().await;
+    let broker = start(site.kafka(), [bookkeeper(&site).await]).await;
+    for (id, n) in [("x", 1), ("x", 3), ("y", 4)] {
+        site.topic("order").write_order("/a", id, n).await;
+    }
+    settle(&broker).await;
+    assert_eq!(site.numbers(BOOKED).await, [1, 4]);
+    let [letter] = &broker.find_exhausted(10).await.unwrap()[..] else { panic!("not one") };
+    assert_eq!(letter.event::<Placed>().unwrap().n, 3);
+    assert_mentions(&letter.last_error, &["source and ID", "other data"]);
+    broker.stop().await.unwrap();
+}

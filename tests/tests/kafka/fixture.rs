@@ -1,13 +1,14 @@
 //! One test's store and topics, and the events that it sends through them.
 
+use std::cell::OnceCell;
 use std::collections::BTreeMap;
 
 pub use std::time::Duration;
 
+use eventbus::{Admin, Builder, ConsumerStatus, Engine, Error, Metadata, Status, event};
 pub use eventbus::{Broker, Config, Delivery, Failure, Kafka, Registration, RetryDelay};
-use eventbus::{Builder, Engine, Error, Metadata, event};
 pub use eventbus_tests::support::{
-    Gate, Logs, PATIENCE, Recorder, assert_mentions, eventually, within,
+    Gate, Logs, Recorder, TEST_TIMEOUT, assert_mentions, eventually, within,
 };
 use eventbus_tests::support::{PostgresDatabase, server_variable};
 use serde::{Deserialize, Serialize};
@@ -52,6 +53,8 @@ pub fn assert_all_in_key_order(seen: &[u32], count: u32) {
     assert!(next.values().all(|next| *next >= count), "some are missing: {next:?}");
 }
 
+pub const FORWARDER: &str = "eventbus.kafka-forwarder";
+
 /// Where a test's events are, in a form that a child process can be given.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Address {
@@ -62,7 +65,9 @@ pub struct Address {
 
 impl Address {
     pub fn kafka(&self) -> Kafka {
-        Kafka::new(&self.brokers, &self.url).topic_prefix(&self.prefix).request_timeout(PATIENCE)
+        Kafka::new(&self.brokers, &self.url)
+            .topic_prefix(&self.prefix)
+            .request_timeout(TEST_TIMEOUT)
     }
 
     pub fn topic(&self, name: &str) -> Topic {
@@ -97,6 +102,40 @@ impl Site {
         Self { address, pool: database.pool().await, _database: database }
     }
 
+    /// As the command line finds it: with only the database.
+    pub async fn status(&self) -> Status {
+        let admin = Admin::connect(&self.url).await.unwrap();
+        let status = admin.status().await.unwrap();
+        admin.close().await;
+        status
+    }
+
+    pub async fn consumer(&self, id: &str) -> ConsumerStatus {
+        self.status().await.consumers.into_iter().find(|it| it.id == id).unwrap()
+    }
+
+    pub async fn await_backlog(&self, id: &str, backlog: u64) {
+        eventually("the backlog", async || self.consumer(id).await.backlog == backlog).await;
+    }
+
+    /// Waits until a problem of `status` says all of these.
+    pub async fn await_problem(&self, words: &[&str]) -> eventbus::Problem {
+        let found = OnceCell::new();
+        let is_there = async || {
+            let mut problems = self.status().await.problems.into_iter();
+            let problem = problems.find(|it| words.iter().all(|word| it.summary.contains(word)));
+            problem.is_some_and(|it| found.set(it).is_ok())
+        };
+        eventually(&format!("a problem with {words:?}"), is_there).await;
+        found.into_inner().unwrap()
+    }
+
+    pub async fn await_health(&self, broker: &Broker) {
+        let is_well =
+            async || broker.health().await.is_ok() && self.status().await.problems.is_empty();
+        eventually("all to be well", is_well).await;
+    }
+
     pub async fn numbers(&self, query: &'static str) -> Vec<i64> {
         sqlx::query_scalar(query).fetch_all(&self.pool).await.unwrap()
     }
@@ -129,6 +168,12 @@ pub async fn refusal(engine: Kafka, consumers: impl IntoIterator<Item = Registra
 
 pub async fn settle(broker: &Broker) {
     within("the broker to settle", broker.settled()).await.unwrap();
+}
+
+/// Each `settled` begins with a look at Kafka, so the second stores all that the first has read.
+pub async fn settle_and_look(broker: &Broker) {
+    settle(broker).await;
+    settle(broker).await;
 }
 
 pub async fn publish_and_settle(broker: &Broker, events: Vec<Placed>) {

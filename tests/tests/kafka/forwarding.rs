@@ -7,8 +7,6 @@ use rdkafka::types::{RDKafkaApiKey, RDKafkaRespErr};
 
 use crate::fixture::*;
 
-const FORWARDER: &str = "eventbus.kafka-forwarder";
-
 fn padded(n: u32, bytes: usize) -> Placed {
     Placed { padding: "x".repeat(bytes), ..placed("k", n) }
 }
@@ -39,7 +37,8 @@ async fn while_kafka_is_out_of_reach_consumers_go_on_and_the_backlog_spends_no_a
         logs.wait_for_line("forwarding to Kafka is held up").await,
         &["WARN", &nowhere],
     );
-    broker.health().await.unwrap();
+    assert_mentions(broker.health().await.unwrap_err(), &["forwarding to Kafka", &nowhere]);
+    site.await_problem(&["forwarding to Kafka", &nowhere]).await;
     broker.stop().await.unwrap();
     assert_eq!(site.numbers("select count(*) from eventbus.delivery").await, [0]);
 
@@ -50,7 +49,7 @@ async fn while_kafka_is_out_of_reach_consumers_go_on_and_the_backlog_spends_no_a
 }
 
 #[tokio::test]
-async fn the_deploy_check_reads_a_store_that_forwards_but_not_one_whose_backlog_is_in_kafka() {
+async fn with_only_the_database_the_deploy_check_reads_no_backlog_that_is_in_kafka() {
     let consumer = || noting("local", Config::fifo(), &Recorder::new());
     let check = async |site: &Site| {
         eventbus::builder().only([""; 0]).subscribe(consumer()).check_deploy(&site.url).await
@@ -67,7 +66,63 @@ async fn the_deploy_check_reads_a_store_that_forwards_but_not_one_whose_backlog_
     assert_mentions(report, &["3 waiting events"]);
 
     start(reading.kafka(), [consumer()]).await.stop().await.unwrap();
-    assert_mentions(check(&reading).await.unwrap_err(), &["backlog that is in Kafka"]);
+    assert_mentions(
+        check(&reading).await.unwrap_err(),
+        &["backlog that is in Kafka", "`Kafka::new"],
+    );
+}
+
+#[tokio::test]
+async fn the_deploy_check_reads_what_waits_in_kafka_and_what_has_yet_to_get_there() {
+    let (site, seen) = (Site::new().await, Recorder::new());
+    let reader = || [noting("reader", Config::keyed(), &seen)];
+    let check = async || builder(reader()).check_deploy(site.kafka()).await.unwrap();
+    let broker = start(site.kafka(), reader()).await;
+    publish_and_settle(&broker, orders(0..5)).await;
+    broker.admin().pause("reader").await.unwrap();
+    publish_and_settle(&broker, orders(5..1205)).await;
+    broker.admin().pause(FORWARDER).await.unwrap();
+    publish_and_settle(&broker, orders(0..30)).await;
+    assert_eq!(
+        check().await.to_string(),
+        "safe to deploy: checked 1,230 waiting events for 1 consumer"
+    );
+
+    let headers = ["ce_specversion=1.0", "ce_type=order.placed.v1", "ce_source=/far", "ce_id=odd"];
+    site.topic("order").write(&headers, "k\t{\"key\":\"k\",\"n\":\"three\"}").await;
+    assert_mentions(check().await, &["not safe", "cannot decode 1 `order.placed.v1`", "odd"]);
+    broker.stop().await.unwrap();
+}
+
+#[tokio::test]
+async fn only_a_missing_topic_waits_and_its_events_then_arrive_in_order() {
+    let site = Site::new().await;
+    let (order, invoice) = (site.topic("order"), site.topic("invoice"));
+    invoice.create(1, &[]).await;
+    let kafka = site.kafka().forward_only(["*"]).create_topics(false);
+    let broker = builder([]).retention(Duration::ZERO).run(kafka).await.unwrap();
+    for n in 0..3 {
+        let events =
+            (n * 2000..(n + 1) * 2000).map(|n| padded(n, if n == 7 { 2_000_000 } else { 0 }));
+        broker.publish_all(events).await.unwrap();
+        broker.publish(Invoiced { n }).await.unwrap();
+        eventually("the invoice", async || invoice.numbers().await.contains(&n)).await;
+    }
+    let problem = site.await_problem(&["forwarding to topic", &order.name, "create it"]).await;
+    assert_eq!(problem.health, eventbus::Health::Failing);
+    assert_mentions(broker.health().await.unwrap_err(), &[&order.name]);
+    site.await_backlog(FORWARDER, 6000).await;
+
+    order.create(1, &[]).await;
+    publish_and_settle(&broker, orders(6000..6010)).await;
+    assert_eq!(order.numbers().await, Vec::from_iter((0..6010).filter(|n| *n != 7)));
+    eventually("the large one to be parked", async || {
+        site.consumer(FORWARDER).await.dead_letters == 1
+    })
+    .await;
+    site.await_backlog(FORWARDER, 0).await;
+    eventually("health", async || broker.health().await.is_ok()).await;
+    broker.stop().await.unwrap();
 }
 
 #[tokio::test]

@@ -3,15 +3,21 @@
 
 #![cfg(feature = "kafka")]
 
+mod access;
 mod clients;
+mod cluster;
 mod crashes;
 mod duplicates;
 mod example;
 mod fixture;
+mod foreign;
 mod forwarding;
+mod lag;
+mod losses;
 mod moving;
 mod operating;
 mod partitions;
+mod sagas;
 mod setup;
 mod tools;
 mod topics;

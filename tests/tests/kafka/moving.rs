@@ -2,6 +2,9 @@
 
 use std::cell::Cell;
 
+use rdkafka::admin::{AdminClient, AdminOptions};
+use rdkafka::consumer::{BaseConsumer, Consumer as _};
+use rdkafka::{Offset, TopicPartitionList};
 use sqlx::PgConnection;
 
 use crate::fixture::*;
@@ -112,20 +115,53 @@ async fn a_live_system_moves_from_postgres_to_kafka_and_no_event_is_lost_or_repe
     new_worker.stop().await.unwrap();
 }
 
-#[tokio::test]
-async fn a_consumer_that_moves_to_a_store_of_its_own_resumes_from_its_group() {
+/// `engine` makes that of the store that it leaves.
+async fn resumes_in_a_store_of_its_own(engine: fn(Kafka) -> Kafka) {
     let (site, own, seen) = (Site::new().await, Site::new().await, Recorder::new());
-    let id = format!("{}reader", site.prefix);
-    let monolith = start(site.kafka(), [noting(&id, Config::fifo(), &seen)]).await;
+    let reader = || [noting("reader", Config::fifo(), &seen)];
+    let kafka = |at: &Address| at.kafka().group_prefix(&site.prefix);
+    let monolith = start(engine(kafka(&site)), reader()).await;
     publish_and_settle(&monolith, orders(0..3)).await;
+    let group: BaseConsumer = site
+        .topic("order")
+        .client_config()
+        .set("group.id", format!("{}reader", site.prefix))
+        .create()
+        .unwrap();
+    let mut partition = TopicPartitionList::new();
+    partition.add_partition(&site.topic("order").name, 0);
+    let has_offset = async || {
+        let found = group.committed_offsets(partition.clone(), TEST_TIMEOUT);
+        found.is_ok_and(|it| it.elements()[0].offset() == Offset::Offset(3))
+    };
+    eventually("the group's offset", has_offset).await;
+    // As when offsets expire, while the consumer has nothing to do.
+    let admin: AdminClient<_> = site.topic("order").client_config().create().unwrap();
+    admin
+        .delete_groups(&[&format!("{}reader", site.prefix)], &AdminOptions::new())
+        .await
+        .unwrap()
+        .remove(0)
+        .unwrap();
+    eventually("the offset to come back", has_offset).await;
     monolith.stop().await.unwrap();
-    let monolith = start(site.kafka(), []).await;
+    let monolith = start(engine(kafka(&site)), []).await;
     publish_and_settle(&monolith, orders(3..6)).await;
 
-    let address = Address { url: own.url.clone(), ..site.address.clone() };
-    let service = start(address.kafka(), [noting(&id, Config::fifo(), &seen)]).await;
+    let service =
+        start(kafka(&Address { url: own.url.clone(), ..site.address.clone() }), reader()).await;
     settle(&service).await;
     assert_eq!(seen.all(), Vec::from_iter(0..6));
     service.stop().await.unwrap();
     monolith.stop().await.unwrap();
+}
+
+#[tokio::test]
+async fn a_quiet_consumer_that_moves_to_a_store_of_its_own_resumes_from_its_group() {
+    resumes_in_a_store_of_its_own(|kafka| kafka).await;
+}
+
+#[tokio::test]
+async fn so_does_one_that_has_read_the_log_beside_a_forwarder() {
+    resumes_in_a_store_of_its_own(|kafka| kafka.forward_only(["*"])).await;
 }

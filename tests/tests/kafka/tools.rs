@@ -1,9 +1,10 @@
 //! A topic as programs other than the library see it.
 
 use std::collections::BTreeMap;
+use std::ffi::OsStr;
 use std::process::Stdio;
 
-use eventbus_tests::support::{PATIENCE, server_variable, within};
+use eventbus_tests::support::{TEST_TIMEOUT, eventually, server_variable, within};
 use rdkafka::admin::{AdminClient, AdminOptions, NewPartitions, NewTopic, TopicReplication};
 use rdkafka::client::DefaultClientContext;
 use rdkafka::{ClientConfig, Offset, TopicPartitionList};
@@ -56,7 +57,11 @@ impl Topic {
 
     /// Writes each line as a record: its key, a tab, and its value, of which none is a tombstone.
     pub async fn write(&self, headers: &[&str], lines: &str) {
-        let headers = headers.iter().flat_map(|header| ["-H", header]);
+        self.write_with(&headers.iter().map(OsStr::new).collect::<Vec<_>>(), lines).await;
+    }
+
+    pub async fn write_with(&self, headers: &[&OsStr], lines: &str) {
+        let headers = headers.iter().flat_map(|header| [OsStr::new("-H"), header]);
         converse(self.kcat("-P").args(["-Z", "-K", "\t"]).args(headers), lines).await;
     }
 
@@ -65,6 +70,18 @@ impl Topic {
         let (source, id) = (format!("ce_source={source}"), format!("ce_id={id}"));
         let headers = ["ce_specversion=1.0", "ce_type=order.placed.v1", &source, &id];
         self.write(&headers, &format!("k\t{{\"key\":\"k\",\"n\":{n}}}")).await;
+    }
+
+    /// Writes orders that take turns among seven keys, as another service would.
+    pub async fn write_orders(&self, numbers: impl IntoIterator<Item = u32>) {
+        let line = |n: u32| {
+            let event = serde_json::json!({
+                "specversion": "1.0", "id": n.to_string(), "source": "/far", "type": "order.placed.v1",
+                "data": { "key": (n % 7).to_string(), "n": n },
+            });
+            format!("{}\t{event}\n", n % 7)
+        };
+        self.write(&[], &numbers.into_iter().map(line).collect::<String>()).await;
     }
 
     /// Runs one of Kafka's own tools, by its class in `org.apache.kafka.tools`.
@@ -77,24 +94,54 @@ impl Topic {
     }
 
     pub fn client_config(&self) -> ClientConfig {
-        ClientConfig::new().set("bootstrap.servers", &self.brokers).clone()
+        let mut config = ClientConfig::new();
+        config.set("bootstrap.servers", &self.brokers).set("allow.auto.create.topics", "false");
+        config
     }
 
     fn admin(&self) -> (AdminClient<DefaultClientContext>, AdminOptions) {
-        let options = AdminOptions::new().request_timeout(Some(PATIENCE));
-        (self.client_config().create().unwrap(), options.operation_timeout(Some(PATIENCE / 2)))
+        let options = AdminOptions::new().request_timeout(Some(TEST_TIMEOUT));
+        (self.client_config().create().unwrap(), options.operation_timeout(Some(TEST_TIMEOUT / 2)))
     }
 
     pub async fn create(&self, partitions: i32, settings: &[(&str, &str)]) {
-        let new = NewTopic::new(&self.name, partitions, TopicReplication::Fixed(1));
+        self.create_as(partitions, TopicReplication::Fixed(1), settings).await;
+    }
+
+    pub async fn create_as(
+        &self,
+        partitions: i32,
+        replicas: TopicReplication<'_>,
+        settings: &[(&str, &str)],
+    ) {
+        let new = NewTopic::new(&self.name, partitions, replicas);
         let new = settings.iter().fold(new, |new, (name, value)| new.set(name, value));
         let (admin, options) = self.admin();
         admin.create_topics([&new], &options).await.unwrap().remove(0).unwrap();
+        self.await_partitions(partitions as usize).await;
+    }
+
+    async fn await_partitions(&self, count: usize) {
+        let is_there = async || self.leaders().iter().filter(|it| **it >= 0).count() == count;
+        eventually("the broker to learn of a change", is_there).await;
+    }
+
+    /// That of the first partition.
+    pub fn end(&self) -> i64 {
+        self.admin().0.inner().fetch_watermarks(&self.name, 0, TEST_TIMEOUT).unwrap().1
+    }
+
+    /// The broker that leads each partition, or -1.
+    pub fn leaders(&self) -> Vec<i32> {
+        let metadata =
+            self.admin().0.inner().fetch_metadata(Some(&self.name), TEST_TIMEOUT).unwrap();
+        metadata.topics()[0].partitions().iter().map(|it| it.leader()).collect()
     }
 
     pub async fn grow_to(&self, partitions: usize) {
         let ((admin, options), more) = (self.admin(), NewPartitions::new(&self.name, partitions));
         admin.create_partitions([&more], &options).await.unwrap().remove(0).unwrap();
+        self.await_partitions(partitions).await;
     }
 
     pub async fn delete(&self) {

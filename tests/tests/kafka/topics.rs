@@ -1,4 +1,4 @@
-//! Topics that appear, grow, lose records or vanish under a consumer.
+//! Topics that appear or grow under a consumer.
 
 use eventbus::{RawEvent, Start};
 
@@ -46,32 +46,76 @@ async fn a_new_consumer_begins_at_the_end_unless_it_asks_for_the_earliest() {
 }
 
 #[tokio::test]
-async fn records_that_kafka_deleted_unread_are_reported_and_the_consumer_goes_on() {
-    let (site, seen, logs) = (Site::new().await, Recorder::new(), Logs::of_other_threads());
-    let reader = || [noting("reader", Config::fifo(), &seen)];
+async fn partitions_that_are_added_under_a_fifo_consumer_strand_nothing() {
+    let (site, seen) = (Site::new().await, Recorder::new());
+    let (reader, topic) = (|| [noting("reader", Config::fifo(), &seen)], site.topic("order"));
     start(site.kafka(), reader()).await.stop().await.unwrap();
-    let forwarding = start(site.kafka(), []).await;
-    publish_and_settle(&forwarding, orders(0..5)).await;
-    site.topic("order").delete_before(5).await;
+    topic.grow_to(4).await;
+    let web = builder(reader()).publish_only().run(site.kafka()).await.unwrap();
+    web.publish_all(orders(0..100)).await.unwrap();
 
     let broker = start(site.kafka(), reader()).await;
     settle(&broker).await;
-    let report = logs.wait_for_line("Kafka deleted offsets 0 to 4").await;
-    assert_mentions(report, &["ERROR", &site.prefix]);
-    publish_and_settle(&broker, orders([5])).await;
-    assert_eq!(seen.all(), [5]);
+    assert_eq!(seen.take(), Vec::from_iter(0..100));
+    topic.write_orders(0..100).await;
+    assert!(topic.read().await.iter().any(|record| record.partition > 0));
+    settle(&broker).await;
+    assert_all_in_key_order(&seen.all(), 100);
+    site.await_problem(&["4 partitions", "`keyed`"]).await;
+    broker.health().await.unwrap();
     broker.stop().await.unwrap();
-    forwarding.stop().await.unwrap();
 }
 
 #[tokio::test]
-async fn a_topic_that_is_made_anew_is_read_from_its_start() {
-    let (site, seen, logs) = (Site::new().await, Recorder::new(), Logs::capture());
-    let broker = start(site.kafka(), [noting("reader", Config::fifo(), &seen)]).await;
-    publish_and_settle(&broker, orders(0..3)).await;
-    site.topic("order").delete().await;
-    logs.wait_for_line("was made anew").await;
-    publish_and_settle(&broker, orders(3..8)).await;
-    assert_eq!(seen.all(), Vec::from_iter(0..8));
+async fn keys_move_to_added_partitions_only_once_their_earlier_events_are_passed() {
+    let (site, seen) = (Site::new().await, Recorder::new());
+    let (node, topic) =
+        (|| start(site.kafka(), [noting("reader", Config::keyed(), &seen)]), site.topic("order"));
+    let broker = node().await;
+    broker.admin().pause("reader").await.unwrap();
+    publish_and_settle(&broker, orders(0..5000)).await;
+    broker.stop().await.unwrap();
+    topic.grow_to(4).await;
+    // However slow the machine, the consumer counts as close behind.
+    let refresh = "update eventbus.forwarded set written_at = now() + interval '1 hour'";
+    sqlx::query(refresh).execute(&site.pool).await.unwrap();
+
+    let broker = node().await;
+    broker.publish_all(orders(5000..5070)).await.unwrap();
+    eventually("the topic to wait", async || {
+        site.numbers("select count(*) from eventbus.unforwarded").await == [1]
+    })
+    .await;
+    site.await_backlog("reader", 5070).await;
+    broker.admin().resume("reader").await.unwrap();
+    settle(&broker).await;
+    assert_all_in_key_order(&seen.all(), 5070);
+    eventually("the added partitions to be used", async || {
+        publish_and_settle(&broker, orders(0..7)).await;
+        topic.read().await.iter().any(|record| record.partition > 0)
+    })
+    .await;
+    broker.stop().await.unwrap();
+}
+
+#[tokio::test]
+async fn a_publisher_starts_without_kafka_and_its_new_consumer_gets_all_from_then_on() {
+    let (site, seen) = (Site::new().await, Recorder::new());
+    let (reader, topic) = (|| [noting("reader", Config::fifo(), &seen)], site.topic("order"));
+    let earlier = start(site.kafka(), []).await;
+    publish_and_settle(&earlier, orders([100])).await;
+    topic.write_orders([101]).await;
+
+    let (nowhere, _socket) = dead_address();
+    let cut_off = Kafka::new(&nowhere, &site.url).request_timeout(Duration::from_secs(300));
+    let web = within("the start", builder(reader()).publish_only().run(cut_off)).await.unwrap();
+    web.health().await.unwrap();
+    web.publish_all(orders([0])).await.unwrap();
+    settle(&earlier).await;
+    topic.write_orders([1]).await;
+
+    let broker = start(site.kafka(), reader()).await;
+    settle(&broker).await;
+    assert_eq!(seen.all(), [0, 1]);
     broker.stop().await.unwrap();
 }

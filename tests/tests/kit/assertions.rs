@@ -5,8 +5,8 @@ use sqlx::SqliteConnection;
 
 use crate::fixture::*;
 
-#[apply(on_both)]
-async fn a_failed_assertion_shows_all_that_happened(engine: Embedded) {
+#[apply(on_each_engine)]
+async fn a_failed_assertion_shows_all_that_happened(engine: Engine) {
     let broker = engine.start(shop(Bank::declining(1))).await;
     broker.publish(placed(7)).await.unwrap();
     broker.settle().await;
@@ -29,7 +29,7 @@ What happened:
 
 #[tokio::test]
 async fn each_assertion_fails_when_it_should() {
-    let broker = Embedded::Memory.start(shop(Bank::declining(5))).await;
+    let broker = Engine::Memory.start(shop(Bank::declining(5))).await;
     broker.publish_all([1, 2, 3].map(placed)).await.unwrap();
     assert_mentions(failure_of(|| broker.published::<Paid>()), &["call `settle().await`"]);
     assert_mentions(failure_of(|| broker.assert_nothing_parked()), &["call `settle().await`"]);
@@ -54,8 +54,8 @@ async fn each_assertion_fails_when_it_should() {
     }
 }
 
-#[apply(on_both)]
-async fn a_panic_is_shown_as_one_harmless_line(engine: Embedded) {
+#[apply(on_each_engine)]
+async fn a_panic_is_shown_as_one_harmless_line(engine: Engine) {
     let panics =
         Registration::new("panics", Config::fifo(), |placed: Delivery<Placed>| async move {
             assert!(placed.order != 7, "two\nlines \u{1b}[2J{}", "é".repeat(500));
@@ -68,8 +68,8 @@ async fn a_panic_is_shown_as_one_harmless_line(engine: Embedded) {
     assert!(story.ends_with("é…"), "{story}");
 }
 
-#[apply(on_both)]
-async fn what_a_filter_skips_or_a_batch_fails_on_is_not_handled(engine: Embedded) {
+#[apply(on_each_engine)]
+async fn what_a_filter_skips_or_a_batch_fails_on_is_not_handled(engine: Engine) {
     let config = Config::fifo().batch(10).filter(|placed: &Placed| placed.order != 2);
     let picky = Registration::batched("picky", config, |batch: Batch<Placed>| async move {
         if batch.contains(&placed(3)) { Err(Failure::permanent("not 3")) } else { Ok(()) }
@@ -93,8 +93,8 @@ impl From<Paid> for PaidV2 {
     }
 }
 
-#[apply(on_both)]
-async fn an_event_is_published_as_its_own_version_and_handled_as_the_consumers(engine: Embedded) {
+#[apply(on_each_engine)]
+async fn an_event_is_published_as_its_own_version_and_handled_as_the_consumers(engine: Engine) {
     let new = Registration::new("new", Config::fifo(), |_: Delivery<PaidV2>| async {});
     let broker = engine.start(alone(new)).await;
     broker.publish(Paid { order: 7 }).await.unwrap();

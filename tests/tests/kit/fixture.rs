@@ -71,18 +71,27 @@ pub fn alone(consumer: Registration) -> Builder {
 }
 
 #[derive(Clone, Copy)]
-pub enum Embedded {
+pub enum Engine {
     Memory,
     Sqlite,
+    #[cfg(feature = "postgres")]
+    Postgres,
 }
 
-impl Embedded {
+impl Engine {
     pub async fn start(self, builder: Builder) -> TestBroker {
         match self {
             Self::Memory => builder.test(Memory).await.unwrap(),
             Self::Sqlite => builder.test(testing::sqlite().await.unwrap()).await.unwrap(),
+            #[cfg(feature = "postgres")]
+            Self::Postgres => builder.test(server_url()).await.unwrap(),
         }
     }
+}
+
+#[cfg(feature = "postgres")]
+pub fn server_url() -> String {
+    eventbus_tests::support::server_variable("EVENTBUS_TEST_POSTGRES")
 }
 
 pub fn failure_of<T>(check: impl FnOnce() -> T) -> String {

@@ -10,7 +10,7 @@ use sqlx::SqliteConnection;
 use crate::fixture::*;
 
 /// Publishes the orders to a consumer that records each call, and returns the calls.
-async fn calls(engine: Embedded, config: Config, orders: u32) -> (TestBroker, Vec<u32>) {
+async fn calls(engine: Engine, config: Config, orders: u32) -> (TestBroker, Vec<u32>) {
     let calls = Recorder::new();
     let recorder = calls.clone();
     let spy = Registration::new("spy", config, move |placed: Delivery<Placed>| {
@@ -23,7 +23,7 @@ async fn calls(engine: Embedded, config: Config, orders: u32) -> (TestBroker, Ve
     (broker, calls.all())
 }
 
-async fn counts_every_call(engine: Embedded) {
+async fn counts_every_call(engine: Engine) {
     assert_eq!(calls(engine, Config::fifo(), 2).await.1.len(), 2, "an order was counted twice");
 }
 
@@ -32,8 +32,8 @@ fn seed_in(failure: &str) -> u64 {
     after.split(' ').next().unwrap().parse().unwrap()
 }
 
-#[apply(on_both)]
-async fn a_handler_that_is_not_idempotent_is_caught_with_a_seed_that_repeats_it(engine: Embedded) {
+#[apply(on_each_engine)]
+async fn a_handler_that_is_not_idempotent_is_caught_with_a_seed_that_repeats_it(engine: Engine) {
     counts_every_call(engine).await;
     let failure = failure_in(hostile(0..20, async || counts_every_call(engine).await)).await;
     assert_mentions(&failure, &["an order was counted twice"]);
@@ -67,8 +67,8 @@ fn first_calls(calls: &[u32]) -> Vec<u32> {
     calls.iter().copied().filter(|order| seen.insert(*order)).collect()
 }
 
-#[apply(on_both)]
-async fn it_reorders_all_that_the_ordering_allows_and_no_more(engine: Embedded) {
+#[apply(on_each_engine)]
+async fn it_reorders_all_that_the_ordering_allows_and_no_more(engine: Engine) {
     // Each consumer, and whether it keeps the order of all events and of each key.
     let consumers = [
         (Config::fifo(), (true, true)),
@@ -92,8 +92,8 @@ async fn it_reorders_all_that_the_ordering_allows_and_no_more(engine: Embedded) 
     }
 }
 
-#[apply(on_both)]
-async fn a_seed_decides_all_that_happens_in_a_cascade(engine: Embedded) {
+#[apply(on_each_engine)]
+async fn a_seed_decides_all_that_happens_in_a_cascade(engine: Engine) {
     let mut stories = Vec::new();
     hostile([0, 0, 1, 1, 4, 4], async || {
         let config = Config::keyed().batch(4);
@@ -114,7 +114,7 @@ async fn a_seed_decides_all_that_happens_in_a_cascade(engine: Embedded) {
 }
 
 /// Pays each order once, by one of two rules.
-async fn pays_once(engine: Embedded, marks_first: bool) {
+async fn pays_once(engine: Engine, marks_first: bool) {
     let marked = Recorder::new();
     let pay = Registration::new("pay", Config::fifo(), move |placed: Delivery<Placed>| {
         let (marked, broker, order) = (marked.clone(), placed.broker(), placed.order);
@@ -135,15 +135,15 @@ async fn pays_once(engine: Embedded, marks_first: bool) {
     assert!(broker.handled::<Placed>("pay").iter().all(|handled| handled.attempts() == 1));
 }
 
-#[apply(on_both)]
-async fn an_interruption_catches_a_handler_that_marks_an_event_before_acting(engine: Embedded) {
+#[apply(on_each_engine)]
+async fn an_interruption_catches_a_handler_that_marks_an_event_before_acting(engine: Engine) {
     let failure = failure_in(hostile(0..50, async || pays_once(engine, true).await)).await;
     assert_mentions(&failure, &["expected 3 `Paid` published"]);
     assert_mentions(&failure, &["at its wait 1"]);
 }
 
-#[apply(on_both)]
-async fn an_idempotent_handler_passes(engine: Embedded) {
+#[apply(on_each_engine)]
+async fn an_idempotent_handler_passes(engine: Engine) {
     hostile(0..12, async || pays_once(engine, false).await).await;
 }
 

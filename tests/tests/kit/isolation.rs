@@ -9,7 +9,7 @@ use crate::fixture::*;
 #[tokio::test(flavor = "multi_thread", worker_threads = 4)]
 async fn brokers_that_run_at_once_share_no_events_state_or_time() {
     let tests = (0..4).flat_map(|declines| {
-        [Embedded::Memory, Embedded::Sqlite].map(|engine| {
+        [Engine::Memory, Engine::Sqlite].map(|engine| {
             tokio::spawn(async move {
                 let broker = engine.start(shop(Bank::declining(declines))).await;
                 broker.publish(placed(declines)).await.unwrap();
@@ -22,8 +22,8 @@ async fn brokers_that_run_at_once_share_no_events_state_or_time() {
     futures_util::future::try_join_all(tests).await.unwrap();
 }
 
-#[apply(on_both)]
-async fn more_events_than_a_window_or_the_memory_engines_history_are_all_seen(engine: Embedded) {
+#[apply(on_each_engine)]
+async fn more_events_than_a_window_or_the_memory_engines_history_are_all_seen(engine: Engine) {
     let counts = Registration::new("counts", Config::keyed(), |_: Delivery<Placed>| async {});
     let broker = engine.start(alone(counts)).await;
     broker.publish_all((0..11_000).map(placed)).await.unwrap();
@@ -32,8 +32,8 @@ async fn more_events_than_a_window_or_the_memory_engines_history_are_all_seen(en
     broker.handled::<Placed>("counts").assert_count(11_000);
 }
 
-#[apply(on_both)]
-async fn a_broker_that_only_publishes_needs_no_state(engine: Embedded) {
+#[apply(on_each_engine)]
+async fn a_broker_that_only_publishes_needs_no_state(engine: Engine) {
     let broker = engine.start(eventbus::builder().publish_only()).await;
     broker.publish(placed(7)).delay(DAY).await.unwrap();
     broker.settle().await;
@@ -76,10 +76,36 @@ async fn mistakes_in_the_set_up_name_their_fix() {
     assert_mentions(paused, &["remove `start_paused`"]);
 }
 
-#[cfg(feature = "postgres")]
+#[cfg(feature = "kafka")]
 #[tokio::test]
-async fn a_server_is_refused() {
-    let url = eventbus_tests::support::server_variable("EVENTBUS_TEST_POSTGRES");
-    let refusal = shop(Bank::default()).test(url).await.unwrap_err();
-    assert_mentions(refusal, &["cannot move a server's clock"]);
+async fn kafka_is_refused() {
+    let kafka = eventbus::Kafka::new("127.0.0.1:1", "sqlite::memory:");
+    assert_mentions(shop(Bank::default()).test(kafka).await.unwrap_err(), &["its SQL store alone"]);
+}
+
+#[apply(on_each_engine)]
+async fn hooks_and_headers_work_as_in_production(engine: Engine) {
+    let builder = shop(Bank::default()).inherit_headers(["actor"]).on_publish(|envelope| {
+        envelope.set_header("release", "7");
+        Ok(())
+    });
+    let broker = engine.start(builder).await;
+    broker.publish(placed(7)).header("actor", "u-7").await.unwrap();
+    broker.settle().await;
+    let reminder = broker.published::<ReminderDue>().assert_one();
+    assert_eq!(
+        reminder.envelope().headers().collect::<Vec<_>>(),
+        [("actor", "u-7"), ("release", "7")]
+    );
+}
+
+#[apply(on_each_engine)]
+async fn a_dead_letter_is_told_at_its_virtual_time(engine: Engine) {
+    let alarm =
+        Registration::new("alarm", Config::fifo(), async |_: Delivery<eventbus::Parked>| {});
+    let broker = engine.start(shop(Bank::declining(5)).subscribe(alarm)).await;
+    broker.publish(placed(7)).await.unwrap();
+    broker.settle().await;
+    let told = broker.handled::<eventbus::Parked>("alarm").assert_one();
+    assert_eq!((told.error.as_str(), told.elapsed()), ("card declined", 75 * SECOND));
 }

@@ -2,22 +2,28 @@
 
 #![cfg(feature = "testing")]
 
-/// Makes `async fn name(engine: Embedded)` into the tests `name::memory` and `name::sqlite`.
-macro_rules! on_both {
-    (async fn $name:ident($engine:ident: Embedded $(,)?) $body:block) => {
+/// Makes `async fn name(engine: Engine)` into one test for each engine, such as `name::sqlite`.
+macro_rules! on_each_engine {
+    (async fn $name:ident($engine:ident: Engine $(,)?) $body:block) => {
         mod $name {
             use super::*;
 
-            async fn scenario($engine: Embedded) $body
+            async fn scenario($engine: Engine) $body
 
             #[tokio::test]
             async fn memory() {
-                scenario(Embedded::Memory).await;
+                scenario(Engine::Memory).await;
             }
 
             #[tokio::test]
             async fn sqlite() {
-                scenario(Embedded::Sqlite).await;
+                scenario(Engine::Sqlite).await;
+            }
+
+            #[cfg(feature = "postgres")]
+            #[tokio::test]
+            async fn postgres() {
+                scenario(Engine::Postgres).await;
             }
         }
     };
@@ -25,6 +31,13 @@ macro_rules! on_both {
 
 mod assertions;
 mod fixture;
+mod flow;
 mod hostile;
 mod isolation;
+#[cfg(feature = "libraries")]
+mod libraries;
+#[cfg(feature = "postgres")]
+mod postgres;
+mod sagas;
+mod schedules;
 mod time;

@@ -5,8 +5,8 @@ use macro_rules_attribute::apply;
 
 use crate::fixture::*;
 
-#[apply(on_both)]
-async fn one_wait_follows_retries_cascades_and_delays(engine: Embedded) {
+#[apply(on_each_engine)]
+async fn one_wait_follows_retries_cascades_and_delays(engine: Engine) {
     let broker = engine.start(shop(Bank::declining(2))).await;
     let cause = broker.publish(placed(7)).tenant("acme").await.unwrap();
     broker.settle().await;
@@ -22,8 +22,8 @@ async fn one_wait_follows_retries_cascades_and_delays(engine: Embedded) {
     broker.assert_nothing_parked();
 }
 
-#[apply(on_both)]
-async fn the_default_retries_end_in_a_dead_letter_that_can_be_resubmitted(engine: Embedded) {
+#[apply(on_each_engine)]
+async fn the_default_retries_end_in_a_dead_letter_that_can_be_resubmitted(engine: Engine) {
     let broker = engine.start(shop(Bank::declining(5))).await;
     broker.publish(placed(7)).await.unwrap();
     broker.settle().await;
@@ -37,8 +37,8 @@ async fn the_default_retries_end_in_a_dead_letter_that_can_be_resubmitted(engine
     broker.assert_nothing_parked();
 }
 
-#[apply(on_both)]
-async fn a_wait_ends_at_its_very_microsecond(engine: Embedded) {
+#[apply(on_each_engine)]
+async fn a_wait_ends_at_its_very_microsecond(engine: Engine) {
     let tick = Duration::from_micros(1);
     let broker = engine.start(shop(Bank::declining(1))).await;
     broker.publish(placed(7)).await.unwrap();
@@ -52,8 +52,8 @@ async fn a_wait_ends_at_its_very_microsecond(engine: Embedded) {
     broker.published::<ReminderDue>().assert_one();
 }
 
-#[apply(on_both)]
-async fn real_time_brings_no_retry_however_short(engine: Embedded) {
+#[apply(on_each_engine)]
+async fn real_time_brings_no_retry_however_short(engine: Engine) {
     let config = Config::fifo().retry_delay(RetryDelay::fixed(Duration::from_micros(1)));
     let fails = Registration::new("fails", config, |_: Delivery<Placed>| async { Err("no") });
     let broker = engine.start(alone(fails)).await;
@@ -64,8 +64,8 @@ async fn real_time_brings_no_retry_however_short(engine: Embedded) {
     broker.parked::<Placed>("fails").assert_one();
 }
 
-#[apply(on_both)]
-async fn a_due_time_counts_from_the_real_clock(engine: Embedded) {
+#[apply(on_each_engine)]
+async fn a_due_time_counts_from_the_real_clock(engine: Engine) {
     let broker = engine.start(shop(Bank::default())).await;
     broker.advance(30 * DAY).await;
     broker.publish(ReminderDue { order: 1 }).at(SystemTime::now() + DAY).await.unwrap();
@@ -75,8 +75,8 @@ async fn a_due_time_counts_from_the_real_clock(engine: Embedded) {
     broker.published::<ReminderDue>().assert_one();
 }
 
-#[apply(on_both)]
-async fn a_cancelled_event_never_comes_and_an_idempotency_key_expires(engine: Embedded) {
+#[apply(on_each_engine)]
+async fn a_cancelled_event_never_comes_and_an_idempotency_key_expires(engine: Engine) {
     let broker = engine.start(shop(Bank::default())).await;
     let delayed = broker.publish(placed(1)).delay(DAY).await.unwrap();
     assert!(broker.cancel(&delayed).await.unwrap());
@@ -88,8 +88,8 @@ async fn a_cancelled_event_never_comes_and_an_idempotency_key_expires(engine: Em
     broker.published::<ReminderDue>().assert_eq([1, 3].map(|order| ReminderDue { order }));
 }
 
-#[apply(on_both)]
-async fn settled_waits_for_retries_but_not_for_delayed_events(engine: Embedded) {
+#[apply(on_each_engine)]
+async fn settled_waits_for_retries_but_not_for_delayed_events(engine: Engine) {
     let broker = engine.start(shop(Bank::declining(1))).await;
     broker.publish(placed(7)).await.unwrap();
     broker.settled().await.unwrap();
@@ -98,8 +98,8 @@ async fn settled_waits_for_retries_but_not_for_delayed_events(engine: Embedded) 
     assert_eq!(broker.elapsed(), 5 * SECOND);
 }
 
-#[apply(on_both)]
-async fn paused_consumers_and_held_keys_do_not_hold_up_a_wait(engine: Embedded) {
+#[apply(on_each_engine)]
+async fn paused_consumers_and_held_keys_do_not_hold_up_a_wait(engine: Engine) {
     let config = Config::keyed().on_exhausted(OnExhausted::Hold);
     let picky = Registration::new("picky", config, |placed: Delivery<Placed>| async move {
         if placed.order == 0 { Err("not this one") } else { Ok(()) }
@@ -122,10 +122,8 @@ fn echo(delay: Duration) -> Registration {
     })
 }
 
-#[apply(on_both)]
-async fn an_event_that_schedules_itself_runs_for_as_long_as_the_clock_is_advanced(
-    engine: Embedded,
-) {
+#[apply(on_each_engine)]
+async fn an_event_that_schedules_itself_runs_for_as_long_as_the_clock_is_advanced(engine: Engine) {
     let broker = engine.start(alone(echo(DAY))).await;
     broker.publish(ReminderDue { order: 0 }).await.unwrap();
     broker.advance(10 * DAY).await;
@@ -165,4 +163,15 @@ async fn with_tokios_clock_paused_timeouts_are_virtual_too() {
     broker.settle().await;
     let parked = broker.parked::<Placed>("hangs").assert_one();
     assert_eq!(parked.last_error(), Some("the handler timed out after 90s"));
+}
+
+#[apply(on_each_engine)]
+async fn a_version_that_no_handler_reads_is_parked_after_five_minutes(engine: Engine) {
+    let config = Config::fifo().pattern("order.placed.v0");
+    let behind = Registration::new("behind", config, async |_: Delivery<eventbus::RawEvent>| {});
+    let broker = engine.start(eventbus::builder().only([""; 0]).subscribe(behind)).await;
+    broker.publish(placed(7)).await.unwrap();
+    broker.settle().await;
+    let parked = broker.parked::<eventbus::RawEvent>("behind").assert_one();
+    assert_eq!((parked.attempts(), parked.elapsed()), (0, 300 * SECOND));
 }

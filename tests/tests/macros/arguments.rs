@@ -84,19 +84,26 @@ fn hundreds(spent: u32) -> Duration {
 
 #[tokio::test(start_paused = true)]
 async fn attempts_and_the_retry_delay_decide_when_a_failing_event_runs() {
-    for (function, seconds) in [
-        ("with_default_retries", "0 5 15 35 75"),
-        ("with_a_fixed_delay", "0 90 180"),
-        ("with_a_doubling_delay", "0 2 6 14 24 34"),
-        ("with_a_computed_delay", "0 100 300"),
-        ("with_one_attempt", "0"),
+    // With the percentage by which each may be later.
+    for (function, seconds, jitter) in [
+        ("with_default_retries", &[0, 5, 15, 35, 75][..], 20),
+        ("with_a_fixed_delay", &[0, 90, 180], 0),
+        ("with_a_doubling_delay", &[0, 2, 6, 14, 24, 34], 20),
+        ("with_a_computed_delay", &[0, 100, 300], 0),
+        ("with_one_attempt", &[0], 0),
     ] {
         let notes = Notes::default();
         let builder = eventbus::builder().only([format!("macros.{function}")]);
         let broker =
             builder.state(Instant::now()).state(notes.clone()).run(eventbus::Memory).await.unwrap();
         work_through(&broker, "a").await;
-        assert_eq!(notes.take().join(" "), seconds, "{function}");
+        let seen: Vec<u32> = notes.take().iter().map(|it| it.parse().unwrap()).collect();
+        let fits =
+            |(seen, plain): (&u32, &u32)| (*plain..=plain + plain * jitter / 100).contains(seen);
+        assert!(
+            seen.len() == seconds.len() && seen.iter().zip(seconds).all(fits),
+            "{function}: {seen:?}"
+        );
         broker.stop().await.unwrap();
     }
 }
@@ -254,4 +261,19 @@ mod on_a_shared_store {
         other.settled().await.unwrap();
         assert_eq!(notes.take_sorted(), ["before a", "on_every_node a", "on_every_node a"]);
     }
+}
+
+#[consumer(pattern = "job.queued.v0", ignores = "job.queued.v1")]
+async fn ignoring_one(_: &RawEvent) {}
+
+#[consumer(pattern = "job.*", ignores = ["job.done.*", "job.queued.*"])]
+async fn ignoring_several(_: &RawEvent, notes: State<Notes>) {
+    notes.add("called");
+}
+
+#[tokio::test(start_paused = true)]
+async fn ignores_takes_a_pattern_or_a_list() {
+    let (broker, notes) = run(&["ignoring_one", "ignoring_several"]).await;
+    work_through(&broker, "a").await;
+    assert_eq!((notes.take(), broker.admin().status().await.unwrap().problems.len()), (vec![], 0));
 }

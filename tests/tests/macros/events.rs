@@ -69,7 +69,7 @@ async fn newest(read: &Read, metadata: &Metadata, notes: State<Notes>) {
     notes.add(format!("{} from v{}", read.meter, metadata.version()));
 }
 
-#[consumer]
+#[consumer(ignores = "meter.read.*")]
 async fn oldest(read: &ReadV1, notes: State<Notes>) {
     notes.add(read.0);
 }
@@ -106,7 +106,7 @@ async fn older_versions_arrive_converted_and_in_their_place() {
 }
 
 #[tokio::test]
-async fn a_consumer_of_an_older_version_gets_only_that() {
+async fn a_consumer_of_an_older_version_that_ignores_the_others_gets_only_that() {
     assert_eq!(notes_on_a_meters_life("oldest").await, ["7"]);
 }
 

@@ -3,8 +3,12 @@
 
 mod arguments;
 mod bus;
+mod constants;
 mod events;
+mod flow;
 mod hygiene;
+mod methods;
+mod own_parameters;
 mod parameters;
 mod setup;
 

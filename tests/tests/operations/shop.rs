@@ -22,6 +22,36 @@ pub struct OrderBilled {
     pub number: u64,
 }
 
+#[eventbus::schedule(cron = "0 0 29 2 *", id = "leap")]
+fn leap(_: eventbus::Tick) -> OrderPlaced {
+    order(29)
+}
+
+/// Runs the schedule `leap`, and a consumer that records its events.
+pub async fn with_a_schedule(store: &Store, numbers: &Recorder<u64>) -> Broker {
+    let broker = shop([recording("stock", numbers)]).only(["leap"]).run(store.url()).await.unwrap();
+    let is_stored = async || !broker.admin().schedules().await.unwrap().is_empty();
+    eventbus_tests::support::eventually("the schedule", is_stored).await;
+    broker
+}
+
+#[derive(Serialize, Deserialize)]
+struct Delivering {
+    number: u64,
+}
+
+#[eventbus::saga(id = "delivering")]
+impl Delivering {
+    #[start]
+    fn placed(order: &OrderPlaced, saga: &mut eventbus::Saga) -> Self {
+        saga.set_timer("lost", Duration::from_secs(3600));
+        Self { number: order.number }
+    }
+
+    #[timer]
+    fn lost(&mut self) {}
+}
+
 pub fn order(number: u64) -> OrderPlaced {
     OrderPlaced { number, note: String::new() }
 }

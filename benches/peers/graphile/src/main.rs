@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use anyhow::Result;
-use bench_harness::{Contestant, Event, INSERT_EFFECT, INSERT_ORDER, Order, Scenario, Tally};
+use bench_harness::{Contestant, Event, INSERT_ORDER, Order, Scenario, Tally};
 use chrono::DateTime;
 use graphile_worker::{
     IntoTaskHandlerResult, JobSpec, LocalQueueConfig, TaskHandler, WorkerContext, WorkerOptions,
@@ -14,8 +14,7 @@ use serde::{Deserialize, Serialize};
 use sqlx::PgPool;
 use sqlx::postgres::PgPoolOptions;
 
-/// The tally, and whether handlers write.
-static RUN: OnceLock<(Arc<Tally>, bool)> = OnceLock::new();
+static TALLY: OnceLock<Arc<Tally>> = OnceLock::new();
 
 #[derive(Clone, Deserialize, Serialize)]
 struct Delivery {
@@ -26,15 +25,8 @@ struct Delivery {
 impl TaskHandler for Delivery {
     const IDENTIFIER: &'static str = "delivery";
 
-    async fn run(self, context: WorkerContext) -> impl IntoTaskHandlerResult {
-        let (tally, transactional) = RUN.get().expect("set before the worker starts");
-        tally.record(self.consumer, &self.event);
-        if *transactional {
-            // A job cannot be completed in its handler's transaction, so the row commits alone.
-            let effect = sqlx::query(INSERT_EFFECT).bind(self.event.id).bind(self.event.cents);
-            effect.execute(context.pg_pool()).await?;
-        }
-        Ok::<(), sqlx::Error>(())
+    async fn run(self, _: WorkerContext) -> impl IntoTaskHandlerResult {
+        TALLY.get().expect("set before the worker starts").record(self.consumer, &self.event);
     }
 }
 
@@ -90,7 +82,7 @@ impl Contestant for Graphile {
     }
 
     async fn consume(&self, tally: Arc<Tally>) -> Result<()> {
-        RUN.get_or_init(|| (tally.clone(), self.scenario.transactional));
+        TALLY.get_or_init(|| tally.clone());
         let options = WorkerOptions::default().pg_pool(self.pool.clone()).define_job::<Delivery>();
         let options = if self.scenario.order == Order::Fifo {
             // A named queue yields its next job only after a completion, so batching could only delay it.

@@ -2,12 +2,15 @@
 
 use std::ffi::OsString;
 
-use clap::{Parser, Subcommand};
-use eventbus::__private::Console;
+use clap::builder::NonEmptyStringValueParser;
+use clap::{Args, Parser, Subcommand};
+use eventbus::{Admin, EventFilter};
 
-use crate::commands::consumers::{Delete, Pause, Resume, Seek};
-use crate::commands::{completions, dashboard, dead_letters, migrate, publish, retries};
-use crate::commands::{status, tail, trace};
+use crate::commands::consumers::{Delete, Pause, Rate, Seek};
+use crate::commands::{
+    completions, dashboard, dead_letters, delayed, erase, migrate, publish, retries,
+};
+use crate::commands::{sagas, schedules, status, tail, trace};
 use crate::error::{Code, Result};
 use crate::store::Store;
 use crate::terminal::Terminal;
@@ -20,7 +23,7 @@ Exit codes:
   0  Done
   1  Reading the input or writing the output failed
   2  The arguments or the input are wrong
-  3  There is no such consumer, dead letter or event
+  3  There is no such consumer, schedule, instance, dead letter or event
   4  The store is unreachable, or has no usable eventbus tables
   5  Not confirmed, or refused by the store
   6  `status --check` found a problem";
@@ -61,39 +64,82 @@ pub enum StoreCommand {
     /// List, show, resubmit or discard the events that consumers gave up on
     #[command(subcommand, visible_alias = "dl")]
     DeadLetters(dead_letters::DeadLetters),
+    /// List or cancel the events that wait for their time
+    #[command(subcommand)]
+    Delayed(delayed::Delayed),
     /// Start no more of a consumer's handlers, on any node
     Pause(Pause),
     /// Let a paused consumer go on
-    Resume(Resume),
+    Resume(Pause),
+    /// Change how often a consumer's handler may start, over all nodes
+    Rate(Rate),
     /// Move a consumer back to replay events, or forward to skip them
     Seek(Seek),
     /// Delete a consumer that no node runs, with its backlog and dead letters
     Delete(Delete),
+    /// List, show or end the instances of a saga
+    #[command(subcommand)]
+    Sagas(sagas::Sagas),
+    /// List, pause, resume, run or delete schedules
+    #[command(subcommand)]
+    Schedules(schedules::Schedules),
     /// Print the latest events, and new ones as they come
     Tail(tail::Tail),
     /// Draw the tree of the events under a correlation ID
     Trace(trace::Trace),
     /// Publish an event from JSON
     Publish(publish::Publish),
+    /// Remove the content of some events from every table, for good
+    Erase(erase::Erase),
     /// Serve the web dashboard
     Dashboard(dashboard::Dashboard),
 }
 
 impl StoreCommand {
-    pub async fn run(self, admin: &Console, terminal: &Terminal) -> Result<()> {
+    pub async fn run(self, store: &Store, admin: &Admin, terminal: &Terminal) -> Result<()> {
         match self {
             Self::Status(command) => command.run(admin, terminal).await,
             Self::Retries(command) => command.run(admin, terminal).await,
             Self::DeadLetters(command) => command.run(admin, terminal).await,
-            Self::Pause(command) => command.run(admin, terminal).await,
-            Self::Resume(command) => command.run(admin, terminal).await,
+            Self::Delayed(command) => command.run(admin, terminal).await,
+            Self::Erase(command) => command.run(admin, terminal).await,
+            Self::Pause(command) => command.run(true, admin, terminal).await,
+            Self::Resume(command) => command.run(false, admin, terminal).await,
+            Self::Rate(command) => command.run(admin, terminal).await,
             Self::Seek(command) => command.run(admin, terminal).await,
             Self::Delete(command) => command.run(admin, terminal).await,
+            Self::Sagas(command) => command.run(admin, terminal).await,
+            Self::Schedules(command) => command.run(admin, terminal).await,
             Self::Tail(command) => command.run(admin, terminal).await,
             Self::Trace(command) => command.run(admin, terminal).await,
-            Self::Publish(command) => command.run(admin, terminal).await,
+            Self::Publish(command) => command.run(store, admin, terminal).await,
             Self::Dashboard(command) => command.run(admin, terminal).await,
         }
+    }
+}
+
+/// No text may be empty: an unset shell variable would otherwise choose everything, or nothing.
+pub fn filled() -> NonEmptyStringValueParser {
+    NonEmptyStringValueParser::new()
+}
+
+#[derive(Args)]
+pub struct EventChoice {
+    /// Only this tenant's events
+    #[arg(long, value_parser = filled())]
+    tenant: Option<String>,
+    /// Only events with this key
+    #[arg(long, value_parser = filled())]
+    key: Option<String>,
+    /// Only events whose name fits, such as 'order.*'
+    #[arg(long, value_name = "PATTERN", value_parser = filled())]
+    name: Option<String>,
+}
+
+impl From<EventChoice> for EventFilter {
+    fn from(EventChoice { tenant, key, name }: EventChoice) -> Self {
+        let filter = tenant.into_iter().fold(Self::all(), Self::tenant);
+        name.into_iter().fold(key.into_iter().fold(filter, Self::key), Self::name)
     }
 }
 

@@ -61,6 +61,9 @@ impl From<eventbus::Error> for Error {
             UnknownConsumer(_) => {
                 Code::NotFound.because(cause).hint("`eventbus status` lists the consumers")
             }
+            UnknownSchedule(_) => {
+                Code::NotFound.because(cause).hint("`eventbus schedules list` names them")
+            }
             Refused(_) => Code::Refused.because(cause),
             _ => Code::Store.because(cause),
         }

@@ -1,6 +1,8 @@
 //! The shapes that `--json` prints. Scripts depend on them.
 
-use eventbus::__private::StoredEvent;
+use std::collections::BTreeMap;
+
+use eventbus::StoredEvent;
 use eventbus::{Envelope, FailedAttempt};
 use serde::Serialize;
 use serde_json::value::RawValue;
@@ -13,7 +15,7 @@ pub fn parsed(payload: &str) -> Option<&RawValue> {
 
 /// An event without its payload.
 #[derive(Serialize)]
-pub struct Heading<'a> {
+pub struct EventSummary<'a> {
     id: &'a str,
     name: &'a str,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -23,11 +25,12 @@ pub struct Heading<'a> {
     correlation_id: &'a str,
     causation_id: Option<&'a str>,
     traceparent: Option<&'a str>,
+    headers: BTreeMap<&'a str, &'a str>,
     occurred_at: String,
     published_at: String,
 }
 
-impl<'a> Heading<'a> {
+impl<'a> EventSummary<'a> {
     pub fn new(of: &'a Envelope, position: Option<u64>, published: std::time::SystemTime) -> Self {
         Self {
             id: of.id().as_str(),
@@ -38,6 +41,7 @@ impl<'a> Heading<'a> {
             correlation_id: of.correlation_id(),
             causation_id: of.causation_id(),
             traceparent: of.traceparent(),
+            headers: of.headers().collect(),
             occurred_at: times::exact(of.occurred_at()),
             published_at: times::exact(published),
         }
@@ -47,7 +51,7 @@ impl<'a> Heading<'a> {
 #[derive(Serialize)]
 pub struct Event<'a> {
     #[serde(flatten)]
-    heading: Heading<'a>,
+    heading: EventSummary<'a>,
     /// The stored text itself, so that no number is rounded.
     payload: Option<Box<RawValue>>,
     /// In place of a payload that is not JSON.
@@ -56,13 +60,13 @@ pub struct Event<'a> {
 }
 
 impl<'a> Event<'a> {
-    pub fn new(heading: Heading<'a>, text: Option<String>) -> Self {
+    pub fn new(heading: EventSummary<'a>, text: Option<String>) -> Self {
         let payload = text.as_deref().and_then(parsed).map(ToOwned::to_owned);
         Self { heading, payload_text: text.filter(|_| payload.is_none()), payload }
     }
 
     pub fn stored(event: &'a StoredEvent) -> Self {
-        let heading = Heading::new(&event.envelope, Some(event.position), event.published_at);
+        let heading = EventSummary::new(&event.envelope, Some(event.position), event.published_at);
         Self::new(heading, event.payload())
     }
 }
@@ -88,18 +92,20 @@ pub struct DeadLetter<'a> {
     attempts: u32,
     last_error: &'a str,
     errors: Vec<Attempt<'a>>,
+    resubmitted_at: Option<String>,
     event: Event<'a>,
 }
 
 impl<'a> DeadLetter<'a> {
     pub fn new(letter: &'a eventbus::DeadLetter) -> Self {
-        let heading = Heading::new(&letter.envelope, None, letter.published_at);
+        let heading = EventSummary::new(&letter.envelope, None, letter.published_at);
         Self {
             reference: &letter.reference,
             consumer: &letter.consumer,
             attempts: letter.attempts,
             last_error: &letter.last_error,
             errors: attempts(&letter.errors),
+            resubmitted_at: letter.resubmitted_at.map(times::exact),
             event: Event::new(heading, letter.payload()),
         }
     }

@@ -3,16 +3,25 @@
 mod arguments;
 mod commands;
 mod error;
+mod inert;
 mod json;
+mod progress;
 mod store;
 mod terminal;
+
+// These have no place in the library's API, and both crates need them.
+#[path = "../../signal.rs"]
+mod signal;
+#[path = "../../text.rs"]
 mod text;
+#[path = "../../dashboard/times.rs"]
+mod times;
+#[path = "../../dashboard/words.rs"]
+mod words;
 
 use std::process::ExitCode;
 
 use clap::Parser as _;
-use eventbus::__private::Console;
-use eventbus::__private::cli::times;
 
 use self::arguments::{Arguments, Command};
 use self::error::Result;
@@ -29,9 +38,9 @@ async fn run() -> Result<()> {
     let terminal = Terminal { json, yes };
     match command {
         Command::OnStore(command) => {
-            let console = Console(store.connect().await?);
-            let done = command.run(&console, &terminal).await;
-            console.0.close().await;
+            let admin = store.connect().await?;
+            let done = command.run(&store, &admin, &terminal).await;
+            admin.close().await;
             done
         }
         Command::Migrate(migrate) => migrate.run(&store, &terminal).await,

@@ -1,8 +1,7 @@
 //! From `--url` to an open store. No error repeats the URL, which may hold a password.
 
 use clap::{Args, ValueEnum};
-use eventbus::__private::cli::connect_to_postgres;
-use eventbus::{Admin, Postgres, Sqlite};
+use eventbus::{Admin, Broker, Postgres, Sqlite};
 use sqlx::{PgPool, SqlitePool};
 
 use crate::arguments::COMMON;
@@ -48,6 +47,15 @@ impl Store {
         })
     }
 
+    /// A node that only publishes, on a store that [`Self::connect`] has found usable.
+    pub async fn publisher(&self) -> Result<Broker> {
+        let builder = eventbus::builder().publish_only();
+        Ok(match self.database()? {
+            Database::Sqlite => builder.run(self.url()?).await?,
+            Database::Postgres => builder.run(self.postgres().await?.migrate(false)).await?,
+        })
+    }
+
     /// It connects to nothing: a lazy pool waits for its first statement.
     pub fn migration_sql(&self, database: Database) -> String {
         match database {
@@ -81,9 +89,9 @@ impl Store {
     }
 
     async fn postgres(&self) -> Result<Postgres> {
-        let engine = connect_to_postgres(self.url()?).await.map_err(|error| {
-            let source = std::error::Error::source(&error).and_then(|it| it.downcast_ref());
-            match source {
+        let engine = Postgres::connect(self.url()?).await.map_err(|error| {
+            let eventbus::Error::Storage(cause) = &error else { return error.into() };
+            match cause.downcast_ref() {
                 Some(sqlx::Error::Configuration(cause)) => Code::Usage
                     .because(format!("the URL is malformed: {cause}"))
                     .hint("percent-encode a password's punctuation, or put it in PGPASSWORD"),

@@ -9,7 +9,7 @@ use console::{Style, Term};
 use serde::Serialize;
 
 use crate::error::{Code, Result};
-use crate::text::{inert, inert_json};
+use crate::inert::{inert, inert_json};
 
 pub struct Terminal {
     pub json: bool,

@@ -1,4 +1,5 @@
 //! What the compiler and the linker make of the attributes.
 
+mod layout;
 mod linking;
 mod mistakes;

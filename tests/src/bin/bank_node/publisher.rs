@@ -4,33 +4,49 @@
 use std::time::Duration;
 
 use eventbus::Broker;
-use eventbus_tests::bank::{ACCOUNTS, Journal, NodeId, Note, Serial, Site};
+use eventbus_tests::bank::{ACCOUNTS, Journal, NodeId, Note, Release, Serial, Site};
+use eventbus_tests::libraries::{Pool, Sql, SqlError};
 use fastrand::Rng;
-use sqlx::{Connection, PgConnection, PgPool};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::sleep;
 
-use crate::OrderPlaced;
+use crate::{OrderPlaced, OrderPlacedV2};
 
 /// The lock on the account's row gives its orders their `sequence`, whichever process places them.
-const PLACE_ORDERS: &str = "
-    with locked as (update account set orders = orders + cardinality($3) where id = $2 returning orders)
-    insert into placed_order (serial, transaction, account, sequence, payee, cents)
-    select serial, $1, $2, orders - cardinality($3) + ordinal, payee, cents
-    from locked, unnest($3, $4, $5) with ordinality as given (serial, payee, cents, ordinal)";
+fn placing(transaction: Serial, account: i32, orders: &[OrderPlaced]) -> String {
+    let row = |(it, ordinal): (&OrderPlaced, u32)| {
+        format!("({}, {}, {}, {ordinal})", it.serial, it.payee, it.cents)
+    };
+    let (count, rows) = (orders.len(), Vec::from_iter(orders.iter().zip(1..).map(row)).join(", "));
+    format!(
+        "with locked as (update account set orders = orders + {count} where id = {account} returning orders)
+        insert into placed_order (serial, transaction, account, sequence, payee, cents)
+        select serial, {transaction}, {account}, orders - {count} + ordinal, payee, cents
+        from locked, (values {rows}) as given (serial, payee, cents, ordinal)"
+    )
+}
 
 pub struct Publisher {
     last_serial: Serial,
+    release: Release,
     rng: Rng,
     broker: Broker,
-    pool: PgPool,
+    pool: Pool,
     journal: Journal,
 }
 
 impl Publisher {
-    pub fn new(node: NodeId, seed: u64, broker: Broker, pool: PgPool, journal: Journal) -> Self {
+    pub fn new(
+        node: NodeId,
+        release: Release,
+        seed: u64,
+        broker: Broker,
+        pool: Pool,
+        journal: Journal,
+    ) -> Self {
         Self {
             last_serial: Serial::from(node) << 32,
+            release,
             rng: Rng::with_seed(seed),
             broker,
             pool,
@@ -52,7 +68,7 @@ impl Publisher {
         }
     }
 
-    async fn transact(&mut self) -> anyhow::Result<()> {
+    async fn transact(&mut self) -> Result<(), SqlError> {
         let id = self.last_serial + 1;
         let mut transaction = self.pool.begin().await?;
         // Half of the steps go to a few accounts, so that publishers wait for each other. Locking
@@ -65,16 +81,16 @@ impl Publisher {
         let mut kept = Vec::new();
         for account in accounts {
             if self.rng.u8(0..3) > 0 {
-                kept.extend(self.place_orders(&mut transaction, id, account).await?);
+                kept.extend(self.place_orders(transaction.sql(), id, account).await?);
                 continue;
             }
-            let mut savepoint = transaction.begin().await?;
-            let placed = self.place_orders(&mut savepoint, id, account).await?;
+            transaction.sql().execute("savepoint step").await?;
+            let placed = self.place_orders(transaction.sql(), id, account).await?;
             if self.rng.bool() {
-                savepoint.commit().await?;
+                transaction.sql().execute("release step").await?;
                 kept.extend(placed);
             } else {
-                savepoint.rollback().await?;
+                transaction.sql().execute("rollback to step").await?;
                 self.journal.note(Note::RolledBack(placed.len()));
             }
         }
@@ -83,10 +99,10 @@ impl Publisher {
             sleep(Duration::from_millis(self.rng.u64(1..40))).await;
         }
         if self.rng.u8(0..10) == 0 {
-            transaction.rollback().await?;
+            transaction.end("rollback").await?;
             self.journal.note(Note::RolledBack(kept.len()));
         } else {
-            transaction.commit().await?;
+            transaction.end("commit").await?;
             self.journal.note(Note::Committed(kept));
         }
         Ok(())
@@ -94,27 +110,25 @@ impl Publisher {
 
     async fn place_orders(
         &mut self,
-        connection: &mut PgConnection,
+        mut sql: Sql<'_>,
         transaction: Serial,
         account: i32,
-    ) -> anyhow::Result<Vec<Serial>> {
+    ) -> Result<Vec<Serial>, SqlError> {
         let count = if self.rng.bool() { 1 } else { self.rng.usize(2..40) };
         let mut orders: Vec<_> = (0..count).map(|_| self.next_order(account)).collect();
         let serials: Vec<_> = orders.iter().map(|order| order.serial).collect();
-        sqlx::query(PLACE_ORDERS)
-            .bind(transaction)
-            .bind(account)
-            .bind(&serials)
-            .bind(orders.iter().map(|order| order.payee).collect::<Vec<_>>())
-            .bind(orders.iter().map(|order| order.cents).collect::<Vec<_>>())
-            .execute(&mut *connection)
-            .await?;
+        sql.execute(&placing(transaction, account, &orders)).await?;
 
         self.journal.note(Note::Publishing(serials.clone()));
-        if count == 1 {
-            self.broker.publish_in(connection, orders.remove(0)).await?;
+        // One account's orders belong to several tenants, whose turns must not change their order.
+        let tenant = (transaction % 5).to_string();
+        if self.release != Release::First {
+            let orders = orders.into_iter().map(OrderPlacedV2::from).collect();
+            sql.publish_all(&self.broker, orders).tenant(&tenant).await?;
+        } else if count == 1 {
+            sql.publish(&self.broker, orders.remove(0)).tenant(&tenant).await?;
         } else {
-            self.broker.publish_all_in(connection, orders).await?;
+            sql.publish_all(&self.broker, orders).tenant(&tenant).await?;
         }
         Ok(serials)
     }

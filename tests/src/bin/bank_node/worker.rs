@@ -1,19 +1,30 @@
-//! Three consumers that note what they are given, and two that keep the ledger.
+//! Three consumers that note what they are given, two that keep the ledger, and one that
+//! records how transfers end.
+
+use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::ensure;
-use eventbus::{Broker, Metadata, State, consumer, event};
-use eventbus_tests::bank::{Journal, Note, Observer, Serial};
+use eventbus::{Config, Delivery, Event, Failure, Metadata, Registration, RetryDelay, event};
+use eventbus_tests::bank::{Journal, NodeId, Note, Observer, Release, Serial, Site, is_announced};
+use eventbus_tests::libraries::{Pool, Sql, SqlError};
 use serde::{Deserialize, Serialize};
-use sqlx::PgConnection;
 
 use crate::OrderPlaced;
+use crate::transfer::TransferConcluded;
 
 #[event(name = "bank.payer-debited.v1", key = payee)]
 #[derive(Serialize, Deserialize)]
-struct PayerDebited {
-    serial: Serial,
+pub struct PayerDebited {
+    pub serial: Serial,
     payee: i32,
-    cents: i64,
+    pub cents: i64,
+}
+
+#[event(name = "transfer.credited.v1", key = serial)]
+#[derive(Serialize, Deserialize)]
+pub struct PayeeCredited {
+    pub serial: Serial,
 }
 
 /// A few events fail their first attempt, so that faults meet retries too.
@@ -22,74 +33,105 @@ fn stumble(serial: Serial, metadata: &Metadata) -> anyhow::Result<()> {
     Ok(())
 }
 
-#[consumer(fifo, attempts = 100, retry_delay = "5ms")]
-async fn fifo(
-    order: &OrderPlaced,
-    metadata: &Metadata,
-    journal: State<Journal>,
-) -> anyhow::Result<()> {
-    stumble(order.serial, metadata)
-        .map(|()| journal.note(Note::Handled(Observer::Fifo, order.serial)))
+/// `O` is the newest version of an order that the release knows.
+pub fn consumers<O: Event + Copy + Into<OrderPlaced>>(
+    release: Release,
+    node: NodeId,
+    site: &Site,
+    pool: &Pool,
+) -> Vec<Registration> {
+    let (fifo, keyed, unordered) = (Config::fifo, Config::keyed, Config::unordered);
+    let limited = || keyed().fair().rate("5000/s").concurrency(6).concurrency_per_tenant(2);
+    let first = match release {
+        Release::Third => ("fifo-2", fifo().renamed_from("fifo")),
+        _ => ("fifo", fifo()),
+    };
+    let second = match release {
+        Release::First => ("keyed", limited()),
+        Release::Second => ("keyed-2", fifo().renamed_from("keyed")),
+        _ => ("keyed-2", limited().renamed_from("keyed")),
+    };
+    let third = match release {
+        Release::First | Release::Second => ("unordered", unordered()),
+        Release::Third => ("unordered", keyed()),
+        Release::Forgetful => ("unordered-2", unordered()),
+        Release::Mended => ("unordered-2", unordered().renamed_from("unordered")),
+    };
+    let debits = if release == Release::Second { fifo() } else { keyed().workers(3) };
+    let shared = Arc::new((Journal::open(&site.journal(), node), site.clone()));
+    let observers =
+        Observer::ALL.into_iter().zip([first, second, third]).map(|(observer, (id, config))| {
+            let shared = shared.clone();
+            Registration::new(id, patient(config), move |order: Delivery<O>| {
+                observe(observer, order, shared.clone())
+            })
+        });
+    let debits = patient(debits).filter(|order: &O| (*order).into().cents != 0);
+    let ledger = [
+        pool.transactional("debit", debits, |it, transaction| {
+            Box::pin(debit::<O>(it, transaction))
+        }),
+        pool.transactional("credit", patient(keyed().workers(1)), |it, transaction| {
+            Box::pin(credit(it, transaction))
+        }),
+        pool.transactional("conclude", patient(keyed().workers(1)), |it, transaction| {
+            Box::pin(conclude(it, transaction))
+        }),
+    ];
+    observers.chain(ledger).collect()
 }
 
-#[consumer(keyed, attempts = 100, retry_delay = "5ms")]
-async fn keyed(
-    order: &OrderPlaced,
-    metadata: &Metadata,
-    journal: State<Journal>,
-) -> anyhow::Result<()> {
+fn patient(config: Config) -> Config {
+    config.attempts(100).retry_delay(RetryDelay::fixed(Duration::from_millis(5)))
+}
+
+async fn observe<O: Event + Copy + Into<OrderPlaced>>(
+    observer: Observer,
+    order: Delivery<O>,
+    shared: Arc<(Journal, Site)>,
+) -> Result<(), Failure> {
+    let ((journal, site), serial) = (&*shared, (*order).into().serial);
     // It gives a later event of the same key the chance to overtake.
     tokio::task::yield_now().await;
-    stumble(order.serial, metadata)
-        .map(|()| journal.note(Note::Handled(Observer::Keyed, order.serial)))
+    stumble(serial, order.metadata())?;
+    let is_picky = site.operated && observer == Observer::Unordered;
+    if is_picky && serial % 211 == 3 && !site.pardon(serial).exists() {
+        journal.note(Note::Refused(serial));
+        return Err(Failure::permanent("this event waits for an operator"));
+    }
+    journal.note(Note::Handled(observer, serial));
+    Ok(())
 }
 
-#[consumer(unordered, attempts = 100, retry_delay = "5ms")]
-async fn unordered(
-    order: &OrderPlaced,
-    metadata: &Metadata,
-    journal: State<Journal>,
-) -> anyhow::Result<()> {
-    stumble(order.serial, metadata)
-        .map(|()| journal.note(Note::Handled(Observer::Unordered, order.serial)))
-}
-
-fn is_transfer(order: &OrderPlaced) -> bool {
-    order.cents != 0
-}
-
-#[consumer(keyed, workers = 3, filter = is_transfer, attempts = 100, retry_delay = "5ms")]
-async fn debit(
-    order: &OrderPlaced,
-    metadata: &Metadata,
-    broker: Broker,
-    transaction: &mut PgConnection,
-) -> anyhow::Result<()> {
-    let &OrderPlaced { serial, account, payee, cents } = order;
+async fn debit<O: Event + Copy + Into<OrderPlaced>>(
+    order: Delivery<O>,
+    transaction: Sql<'_>,
+) -> Result<(), Failure> {
+    let OrderPlaced { serial, account, payee, cents } = (*order).into();
     book(transaction, serial, account, -cents).await?;
-    broker.publish(PayerDebited { serial, payee, cents }).await?;
-    stumble(serial, metadata)
+    order.broker().publish(PayerDebited { serial, payee, cents }).await?;
+    Ok(stumble(serial, order.metadata())?)
 }
 
-/// With one worker, its events share commits.
-#[consumer(keyed, workers = 1, attempts = 100, retry_delay = "5ms")]
-async fn credit(
-    debited: &PayerDebited,
-    metadata: &Metadata,
-    transaction: &mut PgConnection,
-) -> anyhow::Result<()> {
+async fn credit(debited: Delivery<PayerDebited>, transaction: Sql<'_>) -> Result<(), Failure> {
     book(transaction, debited.serial, debited.payee, debited.cents).await?;
-    stumble(debited.serial, metadata)
+    if is_announced(debited.serial) {
+        debited.broker().publish(PayeeCredited { serial: debited.serial }).await?;
+    }
+    Ok(stumble(debited.serial, debited.metadata())?)
+}
+
+async fn conclude(end: Delivery<TransferConcluded>, mut sql: Sql<'_>) -> Result<(), Failure> {
+    let (serial, outcome) = (end.serial, serde_json::to_string(&end.outcome)?);
+    let insert = format!("insert into outcome (serial, outcome) values ({serial}, '{outcome}')");
+    Ok(sql.execute(&insert).await?)
 }
 
 /// Not idempotent, on purpose: a second booking would stand beside the first.
-async fn book(
-    transaction: &mut PgConnection,
-    serial: Serial,
-    account: i32,
-    cents: i64,
-) -> sqlx::Result<()> {
-    let book = "with changed as (update balance set cents = cents + $3 where account = $2 returning account)
-        insert into booking (serial, account, cents) select $1, account, $3 from changed";
-    sqlx::query(book).bind(serial).bind(account).bind(cents).execute(transaction).await.map(drop)
+async fn book(mut sql: Sql<'_>, serial: Serial, account: i32, cents: i64) -> Result<(), SqlError> {
+    let book = format!(
+        "with changed as (update balance set cents = cents + {cents} where account = {account} returning account)
+        insert into booking (serial, account, cents) select {serial}, account, {cents} from changed"
+    );
+    sql.execute(&book).await
 }

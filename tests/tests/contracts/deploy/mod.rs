@@ -39,7 +39,9 @@ on_each_engine! {
     dropping_a_version_that_still_waits_is_a_problem,
     a_backlog_is_stranded_unless_it_is_taken_over_or_ignored,
     a_consumer_that_only_leaves_out_is_no_orphan,
-    a_change_of_ordering_that_run_would_refuse_is_a_problem,
+    a_change_of_ordering_is_safe_and_one_to_broadcast_is_refused_as_by_run,
+    lacking_a_version_that_a_live_node_publishes_is_a_problem,
+    a_late_rename_takes_over_the_stranded_backlog,
     a_store_without_tables_is_refused_and_gets_none,
 }
 

@@ -4,7 +4,7 @@ use eventbus::{
     Builder, Config, Delivery, Error, Failure, RawEvent, Registration, RetryDelay, Start, State,
     consumer, event,
 };
-use eventbus_tests::support::{Recorder, within};
+use eventbus_tests::support::{Recorder, eventually, within};
 use serde::{Deserialize, Serialize};
 
 use super::{Store, binary, taking};
@@ -87,10 +87,10 @@ pub async fn a_backlog_that_decodes_is_safe_and_is_left_as_it_was(store: Store) 
     store.leave(billing(), (0..2500).map(paid)).await;
     let audit = || taking::<RawEvent>("audit", Config::fifo().pattern("other.*"));
     let report = store.check(billing().subscribe(audit())).await;
-    assert_eq!(report, "safe to deploy: checked 2500 waiting events for 2 consumers");
+    assert_eq!(report, "safe to deploy: checked 2,500 waiting events for 2 consumers");
     // Had `audit` been registered, it would now be an orphan.
     let report = store.check(billing()).await;
-    assert_eq!(report, "safe to deploy: checked 2500 waiting events for 1 consumer");
+    assert_eq!(report, "safe to deploy: checked 2,500 waiting events for 1 consumer");
 }
 
 pub async fn the_events_that_it_calls_undecodable_are_those_that_a_deploy_parks(store: Store) {
@@ -113,7 +113,7 @@ pub async fn handled_events_count_only_for_a_new_consumer_that_starts_at_the_ear
     let report = store.check(with_new(Config::fifo())).await;
     assert_eq!(report, "safe to deploy: checked 0 waiting events for 2 consumers");
     let report = store.check(with_new(Config::fifo().start(Start::Earliest))).await;
-    assert_finds(&report, "not safe to deploy: checked 1500", "\"new\" cannot decode 1 `");
+    assert_finds(&report, "not safe to deploy: checked 1,500", "\"new\" cannot decode 1 `");
 }
 
 pub async fn each_lane_is_read_from_its_own_cursor(store: Store) {
@@ -144,7 +144,7 @@ pub async fn delayed_events_and_retries_are_decoded_too(store: Store) {
     broker.stop().await.unwrap();
     store.spoil(1099).await;
     let report = store.check(billing()).await;
-    assert_finds(&report, "not safe to deploy: checked 2200 ", "cannot decode 2 `");
+    assert_finds(&report, "not safe to deploy: checked 2,200 ", "cannot decode 2 `");
 }
 
 pub async fn a_dead_letter_is_a_problem_unless_it_was_undecodable_before(store: Store) {
@@ -172,11 +172,39 @@ pub async fn an_upcast_is_run_and_its_panic_is_reported(store: Store) {
 pub async fn dropping_a_version_that_still_waits_is_a_problem(store: Store) {
     let forgetful = || binary([taking::<PaidWithoutUpcast>("billing", Config::keyed())]);
     store.leave(billing(), [1, 2].map(paid)).await;
-    let finding = "has yet to handle 2 `account.paid.v1` events, and no longer takes that name";
+    let finding = "has yet to handle 2 `account.paid.v1` events, and does not take that name";
     assert_finds(&store.check(forgetful()).await, "not safe", finding);
 
+    let ignoring = binary([taking::<PaidWithoutUpcast>(
+        "billing",
+        Config::keyed().ignores("account.paid.v1"),
+    )]);
+    assert_finds(&store.check(ignoring).await, "safe", "note: consumer \"billing\" `ignores` 2 `");
+
     store.drain(billing()).await;
+    assert_finds(&store.check(forgetful()).await, "safe", "no longer takes `account.paid.v1`");
+}
+
+pub async fn lacking_a_version_that_a_live_node_publishes_is_a_problem(store: Store) {
+    let forgetful = || binary([taking::<PaidWithoutUpcast>("billing", Config::keyed())]);
+    let web = store.run(billing().publish_only()).await;
+    web.publish(paid(1)).await.unwrap();
+    store.drain(billing()).await;
+    let finding = "cannot read `account.paid.v1`, which a live node still publishes";
+    eventually("the node to be heard", async || store.check(forgetful()).await.contains(finding))
+        .await;
+    assert_finds(&store.check(forgetful()).await, "not safe to deploy: checked 0", finding);
+    web.stop().await.unwrap();
     assert!(store.check(forgetful()).await.starts_with("safe"));
+}
+
+pub async fn a_late_rename_takes_over_the_stranded_backlog(store: Store) {
+    let renamed = |config| binary([taking::<PaidV1>("invoicing", config)]);
+    store.leave(billing(), (0..5).map(paid)).await;
+    store.leave(renamed(Config::keyed()), (5..8).map(paid)).await;
+    store.drain(renamed(Config::keyed())).await;
+    let report = store.check(renamed(Config::keyed().renamed_from("billing"))).await;
+    assert_eq!(report, "safe to deploy: checked 5 waiting events for 1 consumer");
 }
 
 pub async fn a_backlog_is_stranded_unless_it_is_taken_over_or_ignored(store: Store) {
@@ -207,7 +235,7 @@ pub async fn a_consumer_that_only_leaves_out_is_no_orphan(store: Store) {
     assert_eq!(report, "safe to deploy: checked 1 waiting event for 1 consumer");
 }
 
-pub async fn a_change_of_ordering_that_run_would_refuse_is_a_problem(store: Store) {
+pub async fn a_change_of_ordering_is_safe_and_one_to_broadcast_is_refused_as_by_run(store: Store) {
     let attempts = Recorder::new();
     let patient = Config::fifo().retry_delay(RetryDelay::fixed(HOUR));
     let broker = store.run(failing(patient, &attempts)).await;
@@ -215,13 +243,15 @@ pub async fn a_change_of_ordering_that_run_would_refuse_is_a_problem(store: Stor
     attempts.wait_for(1).await;
     broker.stop().await.unwrap();
 
-    let renamed = || binary([taking::<PaidV1>("new", Config::keyed().renamed_from("billing"))]);
-    for changed in [billing, renamed] {
-        let report = store.check(changed()).await;
-        let refused = changed().run(store.url()).await.unwrap_err();
-        let Error::Setup { problems, .. } = refused else { panic!("{refused}") };
-        assert_finds(&report, "not safe", &format!("`run` would fail: {}", problems[0]));
-    }
+    assert_eq!(
+        store.check(billing()).await,
+        "safe to deploy: checked 1 waiting event for 1 consumer"
+    );
+    let changed = || binary([taking::<PaidV1>("billing", Config::fifo().broadcast())]);
+    let report = store.check(changed()).await;
+    let refused = changed().run(store.url()).await.unwrap_err();
+    let Error::Setup { problems, .. } = refused else { panic!("{refused}") };
+    assert_finds(&report, "not safe", &format!("`run` would fail: {}", problems[0]));
 }
 
 pub async fn a_store_without_tables_is_refused_and_gets_none(store: Store) {

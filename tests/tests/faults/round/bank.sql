@@ -16,3 +16,4 @@ create table booking (
     account int not null,
     cents bigint not null
 );
+create table outcome (entry bigint generated always as identity, serial bigint not null, outcome text not null);

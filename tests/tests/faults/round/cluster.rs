@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use eventbus_tests::bank::{Assignment, Fault, Journal, LEASE, NodeId, Note, Role, Site};
+use eventbus_tests::bank::{Assignment, Fault, Journal, LEASE, NodeId, Note, Release, Role, Site};
+use eventbus_tests::libraries::Library;
 use eventbus_tests::support::{Child, PostgresDatabase, Server};
 use fastrand::Rng;
 use sqlx::PgPool;
@@ -18,6 +19,7 @@ const NODES_PER_ROLE: usize = 3;
 struct Node {
     id: NodeId,
     role: Role,
+    release: Release,
     process: Child,
 }
 
@@ -26,11 +28,13 @@ pub struct Cluster {
     pub pool: PgPool,
     nodes: Vec<Node>,
     last_id: NodeId,
+    /// For publishers, and for workers.
+    pub libraries: [Vec<Library>; 2],
     pub rng: Rng,
-    journal: Journal,
+    pub journal: Journal,
     _database: PostgresDatabase,
     server: Server,
-    kafka: Option<Server>,
+    pub kafka: Option<Server>,
     folder: TempDir,
 }
 
@@ -46,6 +50,7 @@ impl Cluster {
             database_url: database.url(),
             kafka: kafka.as_ref().map(|server| server.address().to_owned()),
             folder: folder.path().to_owned(),
+            operated: false,
         };
         let journal = Journal::open(&site.journal(), 0);
         Self {
@@ -53,6 +58,7 @@ impl Cluster {
             pool,
             nodes: Vec::new(),
             last_id: 0,
+            libraries: [vec![Library::Sqlx], vec![Library::Sqlx]],
             rng,
             journal,
             _database: database,
@@ -71,28 +77,41 @@ impl Cluster {
         use Fault::*;
         let of_nodes = [KillWorker, KillPublisher, PauseWorker, PausePublisher];
         let of_database = [TerminateConnections, CrashDatabase];
-        let of_kafka = self.kafka.as_ref().map(|_| CrashKafka);
+        let of_kafka = match self.kafka.as_ref().map(|it| it.address().contains(',')) {
+            None => vec![],
+            Some(false) => vec![CrashKafka, AddPartitions, RecreateTopic],
+            Some(true) => vec![KillLeader, CutOffLeader, AddPartitions, RecreateTopic],
+        };
         of_nodes.into_iter().chain(of_database).chain(of_kafka).collect()
     }
 
     pub async fn start_nodes(&mut self) {
         for role in [Role::Publisher, Role::Worker].repeat(NODES_PER_ROLE) {
-            self.start_node(role).await;
+            self.start_node(role, Release::First).await;
         }
     }
 
-    async fn start_node(&mut self, role: Role) {
+    pub async fn start_node(&mut self, role: Role, release: Release) {
         self.last_id += 1;
         let assignment = Assignment {
             node: self.last_id,
             role,
+            release,
+            library: self.next_library(role),
             seed: self.rng.u64(..),
             site: self.site.clone(),
         };
         let mut command = Command::new(env!("CARGO_BIN_EXE_bank_node"));
         let process = Child::spawn(command.arg(serde_json::to_string(&assignment).unwrap()));
         process.stdout.wait_for_line("running").await;
-        self.nodes.push(Node { id: self.last_id, role, process });
+        self.nodes.push(Node { id: self.last_id, role, release, process });
+    }
+
+    /// The nodes of a role take turns among the libraries.
+    fn next_library(&mut self, role: Role) -> Library {
+        let libraries = &mut self.libraries[role as usize];
+        libraries.rotate_left(1);
+        libraries[0]
     }
 
     fn pick(&mut self, role: Role) -> usize {
@@ -123,6 +142,10 @@ impl Cluster {
             Fault::CrashKafka => {
                 crash(&self.journal, fault, self.kafka.as_ref().unwrap(), length).await;
             }
+            #[cfg(feature = "kafka")]
+            of_kafka => super::kafka::inflict(self, of_kafka, length).await,
+            #[cfg(not(feature = "kafka"))]
+            of_kafka => panic!("{of_kafka:?} needs Kafka"),
         }
     }
 
@@ -133,7 +156,7 @@ impl Cluster {
         self.journal.note(Note::FaultBegins(fault, Some(victim.id)));
         victim.process.kill().await;
         self.journal.note(Note::FaultEnds);
-        self.start_node(role).await;
+        self.start_node(role, victim.release).await;
     }
 
     async fn pause(&mut self, fault: Fault, role: Role, length: Duration) {
@@ -147,10 +170,29 @@ impl Cluster {
     }
 
     /// A step of a rolling deploy. It is no fault, and so excuses nothing.
-    pub async fn replace_a_worker(&mut self) {
-        let old = self.pick(Role::Worker);
-        self.start_node(Role::Worker).await;
+    pub async fn replace_one(&mut self, role: Role, release: Release) {
+        let old = self.pick(role);
+        self.start_node(role, release).await;
         self.nodes.remove(old).stop().await;
+    }
+
+    /// A whole rolling deploy, or a restart of every node of the role.
+    pub async fn replace_all(&mut self, role: Role, release: Release) {
+        for _ in 0..NODES_PER_ROLE {
+            let oldest = self.nodes.iter().position(|node| node.role == role);
+            self.start_node(role, release).await;
+            if let Some(oldest) = oldest.filter(|_| self.count(role) > NODES_PER_ROLE) {
+                self.nodes.remove(oldest).stop().await;
+            }
+        }
+    }
+
+    fn count(&self, role: Role) -> usize {
+        self.nodes.iter().filter(|node| node.role == role).count()
+    }
+
+    pub fn has_only_first_workers(&self) -> bool {
+        self.nodes.iter().all(|node| node.role != Role::Worker || node.release == Release::First)
     }
 
     /// No trouble may outlast the fault that caused it.

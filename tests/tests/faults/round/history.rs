@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::path::Path;
 
-use eventbus_tests::bank::{ACCOUNTS, Line, Note, Observer, Serial};
+use eventbus_tests::bank::{ACCOUNTS, Line, Note, Observer, Outcome, Serial};
 use futures_util::TryStreamExt;
 use sqlx::{Executor, PgPool};
 
@@ -18,6 +18,8 @@ pub struct History {
     pub bookings: Vec<Booking>,
     /// By account.
     pub balances: Vec<i64>,
+    /// What the transfers' sagas published, in order.
+    pub outcomes: Vec<(Serial, Outcome)>,
     /// The events went through Kafka, where a forwarder may have sent them twice.
     pub forwarded: bool,
 }
@@ -70,8 +72,13 @@ impl History {
             cents,
         });
         let balances = sqlx::query_scalar("select cents from balance order by account");
+        let outcomes = sqlx::query_as("select serial, outcome from outcome order by entry");
+        let outcomes = outcomes.fetch(pool).map_ok(|(serial, json): (Serial, String)| {
+            (serial, serde_json::from_str(&json).unwrap())
+        });
         Ok(Self {
             journal,
+            outcomes: outcomes.try_collect().await?,
             orders: orders.try_collect().await?,
             bookings: bookings.try_collect().await?,
             balances: balances.fetch_all(pool).await?,
@@ -90,13 +97,15 @@ pub struct Tail {
     /// Events whose commit a publisher has seen.
     pub committed: usize,
     handled: [HashSet<Serial>; Observer::ALL.len()],
+    /// Those that are parked and have not been handled since.
+    pub refused: HashSet<Serial>,
 }
 
 impl Tail {
     pub fn of(path: &Path) -> Self {
         let file = BufReader::new(File::open(path).unwrap());
-        let (unfinished, lines, handled) = Default::default();
-        Self { file, unfinished, lines, torn: 0, committed: 0, handled }
+        let (unfinished, lines, handled, refused) = Default::default();
+        Self { file, unfinished, lines, torn: 0, committed: 0, handled, refused }
     }
 
     pub fn catch_up(&mut self) {
@@ -118,10 +127,18 @@ impl Tail {
             Note::Committed(serials) => self.committed += serials.len(),
             Note::Handled(observer, serial) => {
                 self.handled[*observer as usize].insert(*serial);
+                self.refused.retain(|it| (*observer, it) != (Observer::Unordered, serial));
+            }
+            Note::Refused(serial) => {
+                self.refused.insert(*serial);
             }
             _ => {}
         }
         self.lines.push(line);
+    }
+
+    pub fn handled_by(&self, observer: Observer) -> usize {
+        self.handled[observer as usize].len()
     }
 
     /// How many different events the slowest observer has had.

@@ -7,14 +7,17 @@
 mod checker;
 mod cluster;
 mod history;
+#[cfg(feature = "kafka")]
+mod kafka;
+mod operator;
 
 use std::collections::BTreeMap;
 use std::fs;
 use std::mem::discriminant;
 use std::time::{Duration, Instant};
 
-use eventbus_tests::bank::{Fault, Note, Role, Site};
-use eventbus_tests::support::PATIENCE;
+use eventbus_tests::bank::{Fault, Note, Release, Role, Site, is_announced};
+use eventbus_tests::support::TEST_TIMEOUT;
 use fastrand::Rng;
 use sqlx::PgPool;
 use tokio::sync::watch;
@@ -34,11 +37,32 @@ async fn a_long_round_of_faults_breaks_no_guarantee() {
     play(Cluster::new(seeded(), None).await, Size { events: 1_000_000, faults: 204 }).await;
 }
 
+/// Three nodes of each role start, and the round kills two, so each library has its turn.
+#[cfg(feature = "libraries")]
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn a_round_of_faults_through_other_libraries_breaks_no_guarantee() {
+    use eventbus_tests::libraries::Library::*;
+    let mut cluster = Cluster::new(seeded(), None).await;
+    cluster.libraries = [
+        vec![Deadpool, DieselAsync, SeaOrm, Sqlx08, Diesel],
+        vec![TokioPostgres, DieselAsync, SeaOrm, Sqlx08, DieselAsyncOnBb8],
+    ];
+    play(cluster, Size { events: 5_000, faults: 12 }).await;
+}
+
 #[cfg(feature = "kafka")]
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn a_round_of_faults_on_kafka_breaks_no_guarantee() {
     let kafka = eventbus_tests::support::Server::create("kafka", &[]).await;
-    play(Cluster::new(seeded(), Some(kafka)).await, Size { events: 5_000, faults: 14 }).await;
+    play(Cluster::new(seeded(), Some(kafka)).await, Size { events: 5_000, faults: 18 }).await;
+}
+
+#[cfg(feature = "kafka")]
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+#[ignore = "takes several minutes on an idle machine"]
+async fn a_long_round_on_three_brokers_breaks_no_guarantee() {
+    let kafka = eventbus_tests::support::Server::create("kafka-cluster", &[]).await;
+    play(Cluster::new(seeded(), Some(kafka)).await, Size { events: 20_000, faults: 20 }).await;
 }
 
 /// With no fault to explain one, any repeat is a violation.
@@ -46,6 +70,20 @@ async fn a_round_of_faults_on_kafka_breaks_no_guarantee() {
 async fn rolling_deploys_under_load_repeat_nothing() {
     play(Cluster::new(seeded(), None).await, Size { events: 3_000, faults: 0 }).await;
 }
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn deploys_rollbacks_and_commands_break_no_guarantee_and_status_tells_the_truth() {
+    operator::play(Cluster::new(seeded(), None).await, 1).await;
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+#[ignore = "takes several minutes"]
+async fn a_long_round_of_deploys_and_commands_breaks_no_guarantee() {
+    operator::play(Cluster::new(seeded(), None).await, 10).await;
+}
+
+/// Rounds that shared the machine would cost each other leases, which no fault explains.
+static TURN: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
 
 fn seeded() -> Rng {
     let seed =
@@ -68,12 +106,10 @@ enum Step {
 }
 
 async fn play(mut cluster: Cluster, size: Size) {
-    // Rounds that shared the machine would cost each other leases, which no fault explains.
-    static TURN: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
     let _turn = TURN.lock().await;
     let began = Instant::now();
     let steps = plan(&mut cluster, size.faults);
-    let (site, pool) = (cluster.site.clone(), cluster.pool.clone());
+    let site = cluster.site.clone();
     let mut tail = Tail::of(&site.journal());
     cluster.start_nodes().await;
 
@@ -88,7 +124,7 @@ async fn play(mut cluster: Cluster, size: Size) {
             committed.wait_for(|committed| *committed >= due).await.unwrap();
             match step {
                 Step::Fault(fault) => cluster.inflict(fault).await,
-                Step::Deploy => cluster.replace_a_worker().await,
+                Step::Deploy => cluster.replace_one(Role::Worker, Release::First).await,
             }
         }
     };
@@ -96,7 +132,16 @@ async fn play(mut cluster: Cluster, size: Size) {
         () = take_steps => {}
         () = pace(&site, &mut tail, &committed, stride.min(2000)) => println!("the round is stuck"),
     }
+    #[cfg(feature = "kafka")]
+    if site.kafka.is_some() {
+        kafka::audit_lag(&cluster, &mut tail).await;
+    }
     cluster.stop_nodes(Role::Publisher).await;
+    conclude(cluster, tail, size, began).await;
+}
+
+async fn conclude(mut cluster: Cluster, mut tail: Tail, size: Size, began: Instant) {
+    let (site, pool) = (cluster.site.clone(), cluster.pool.clone());
     drain(&pool, &mut tail).await;
     cluster.await_health().await;
     cluster.stop_nodes(Role::Worker).await;
@@ -145,12 +190,18 @@ async fn drain(pool: &PgPool, tail: &mut Tail) {
         async |query| sqlx::query_scalar::<_, i64>(query).fetch_one(pool).await.unwrap() as usize;
     let orders = count("select count(*) from placed_order").await;
     let transfers = count("select count(*) from placed_order where cents <> 0").await;
-    let mut watchdog = Watchdog::new();
+    let serials = sqlx::query_scalar("select serial from placed_order where cents <> 0");
+    let announced =
+        serials.fetch_all(pool).await.unwrap().into_iter().filter(|it| is_announced(*it));
+    let (announced, mut watchdog) = (announced.count(), Watchdog::new());
     loop {
         tail.catch_up();
         let bookings = count("select count(*) from booking").await;
-        let is_done = tail.handled() >= orders && bookings >= 2 * transfers;
-        if is_done || !watchdog.sees_progress(tail.handled() + bookings).await {
+        let ended = count("select count(*) from outcome where outcome !~ 'Late'").await;
+        let heard = count("select count(*) from outcome where outcome !~ 'Compensated'").await;
+        let is_booked = tail.handled() >= orders && bookings >= 2 * transfers;
+        let is_done = is_booked && ended >= transfers && heard >= announced;
+        if is_done || !watchdog.sees_progress(tail.handled() + bookings + ended + heard).await {
             return;
         }
     }
@@ -172,7 +223,7 @@ impl Watchdog {
             *self = Self { progress, since: Instant::now() };
         }
         tokio::time::sleep(Duration::from_millis(25)).await;
-        self.since.elapsed() < PATIENCE
+        self.since.elapsed() < TEST_TIMEOUT
     }
 }
 
@@ -190,6 +241,9 @@ fn judge(history: &History, verdict: Verdict, size: Size, torn_lines: usize, beg
     let Verdict { violations, repeats } = verdict;
     println!("{events} events committed, {rolled_back} rolled back, in {:.0?}", began.elapsed());
     println!("{transfers} transfers, {} bookings", history.bookings.len());
+    let mut outcomes = BTreeMap::<_, usize>::new();
+    history.outcomes.iter().for_each(|it| *outcomes.entry(it.1).or_default() += 1);
+    println!("their sagas: {outcomes:?}");
     println!("{fault_count} faults: {faults:?}");
     println!("{} repeats explained: {repeats:?}", repeats.values().sum::<usize>());
     println!("{} violations", violations.len());

@@ -13,6 +13,7 @@ on_each_store!(
     status_counts_what_waits_for_an_orphan_even_before_it_is_relayed,
     status_and_retries_show_why_a_queue_is_stuck,
     a_paused_consumer_keeps_its_events_until_it_is_resumed,
+    a_rate_and_a_paused_tenant_show_in_status_and_can_be_lifted,
     seek_replays_and_skips_once_it_is_confirmed,
     only_a_stopped_consumer_is_deleted_and_only_once_it_is_confirmed,
     a_mistyped_consumer_is_not_found,
@@ -57,7 +58,7 @@ async fn status_and_retries_show_why_a_queue_is_stuck(store: Store) {
     .await;
 
     let table = program.text(&["retries", "stock"]).await;
-    assert_eq!(row(&table, "1")[..5], ["1", "order.placed.v1", "7", "1", "in"]);
+    assert_eq!(row(&table, "1")[..6], ["1", "order.placed.v1", "-", "7", "1", "in"]);
     assert!(table.ends_with("the warehouse is down\n"), "{table}");
     let listed = program.json(&["retries", "stock", "--limit", "1"]).await;
     assert_eq!(listed["retries"][0]["event"]["payload"]["number"], 7);
@@ -84,6 +85,33 @@ async fn a_paused_consumer_keeps_its_events_until_it_is_resumed(store: Store) {
     assert_eq!(handled.all(), [0; 0]);
     program.text(&["resume", "stock"]).await;
     assert_eq!(handled.wait_for(1).await, [1]);
+    broker.stop().await.unwrap();
+}
+
+async fn a_rate_and_a_paused_tenant_show_in_status_and_can_be_lifted(store: Store) {
+    let program = Program::on(&store);
+    let broker =
+        shop([fussy("hooks", Config::keyed().rate("1/d"))]).run(store.url()).await.unwrap();
+    broker.publish_all((0..3).map(order)).tenant("acme").await.unwrap();
+    let shows = async |text: &str| {
+        eventually(text, async || program.text(&["status"]).await.contains(text)).await;
+    };
+    shows("hooks is limited to 1/d").await;
+    assert_eq!(program.run(&["status", "--check=warning"]).await.code, 0);
+    program.run(&["rate", "hooks", "10"]).await.failed(5, "\"10/s\"");
+
+    program.text(&["pause", "hooks", "--tenant", "acme"]).await;
+    let changed = program.json(&["rate", "hooks", "100/s"]).await;
+    assert_eq!(
+        json!([changed["flow"]["rate"], changed["flow"]["paused_tenants"]]),
+        json!(["100/s", ["acme"]])
+    );
+    shows("hooks is paused for the tenants [\"acme\"]").await;
+    program.text(&["resume", "hooks", "--tenant", "acme"]).await;
+    eventually("the backlog to go", async || program.consumer("hooks").await["backlog"] == 0).await;
+    program.text(&["rate", "hooks", "5/m", "--per-tenant"]).await;
+    let sentence = program.text(&["rate", "hooks", "default"]).await;
+    assert!(sentence.contains("its limit of 1/d, 5/m per tenant"), "{sentence}");
     broker.stop().await.unwrap();
 }
 

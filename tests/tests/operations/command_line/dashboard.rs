@@ -33,6 +33,7 @@ async fn without_a_token_it_answers_only_to_loopback_names(store: Store) {
     program.run(&["dashboard", "--listen", &address]).await.failed(1, "--listen");
     program.run(&["dashboard", "--listen", "0.0.0.0:0"]).await.failed(2, "needs a token");
     program.run(&["dashboard", "--token", "short"]).await.failed(2, "16 characters");
+    program.run(&["dashboard", "--token", &" ".repeat(16)]).await.failed(2, "16 characters");
     served.signal("TERM").await;
     assert!(served.wait().await.success());
 }
@@ -47,6 +48,8 @@ async fn with_a_token_it_asks_for_it(store: Store) {
         assert!(reply.status == 401 && reply.header("www-authenticate").is_some(), "{reply:#?}");
     }
     assert_eq!(request(&address, "GET /", &[right, "Host: ops.example"]).await.status, 200);
+    let bearer = "Authorization: Bearer 0123456789abcdef";
+    assert_eq!(request(&address, "GET /", &[bearer]).await.status, 200);
     let change = request(&address, "POST /resubmit", &[right, "Sec-Fetch-Site: same-origin"]).await;
     assert!(change.status == 403 && change.body.contains("read-only"), "{change:#?}");
 }

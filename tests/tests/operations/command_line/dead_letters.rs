@@ -94,7 +94,7 @@ async fn long_lists_are_paged_and_long_work_reports_progress(store: Store) {
 }
 
 #[tokio::test]
-async fn a_person_at_a_terminal_is_asked_and_asked_again_if_the_count_has_grown() {
+async fn a_person_at_a_terminal_discards_only_the_dead_letters_that_the_question_counted() {
     let store = Store::sqlite();
     let (program, broker) = (Program::on(&store), with_dead_letters(&store, &["a", "b"]).await);
     let mut declined = program.at_a_terminal("dead-letters discard --all");
@@ -107,10 +107,9 @@ async fn a_person_at_a_terminal_is_asked_and_asked_again_if_the_count_has_grown(
     broker.publish(OrderPlaced { number: 3, note: "c".to_owned() }).await.unwrap();
     settle(&broker).await;
     agreed.send("y").await;
-    agreed.stdout.wait_for_line("deletes 3 dead letters").await;
-    agreed.send("yes").await;
     assert!(agreed.wait().await.success());
-    assert_eq!(program.references(&[]).await, [""; 0]);
+    let left = broker.find_exhausted(9).await.unwrap();
+    assert_eq!(Vec::from_iter(left.iter().map(|it| &it.last_error)), ["c"]);
     broker.stop().await.unwrap();
 }
 

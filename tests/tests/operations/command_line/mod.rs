@@ -3,9 +3,12 @@
 mod consumers;
 mod dashboard;
 mod dead_letters;
+mod erasing;
 mod events;
 mod program;
 mod publishing;
+mod sagas;
+mod schedules;
 mod stores;
 
 use crate::shop::with_dead_letters;

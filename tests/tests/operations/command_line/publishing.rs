@@ -24,7 +24,7 @@ async fn a_typed_consumer_gets_what_is_published_with_its_options(store: Store) 
     program.text(&[&plain[..], &["--key", "later", "--delay", "1h"]].concat()).await;
 
     let options = "--key 7 --tenant acme --correlation-id c --causation-id d --idempotency-key once \
-                   --occurred-at 1970-01-01T02:00+01:00";
+                   --header actor=u-7 --header sum=1+1=2 --occurred-at 1970-01-01T02:00+01:00";
     let command = [plain, options.split_whitespace().collect()].concat();
     let id = program.text(&command).await;
     assert_eq!(program.json(&command).await["id"], id.trim());
@@ -33,6 +33,8 @@ async fn a_typed_consumer_gets_what_is_published_with_its_options(store: Store) 
     assert_eq!((event.id().as_str(), event.correlation_id()), (id.trim(), "c"));
     assert_eq!([event.key(), event.tenant(), event.causation_id()], ["7", "acme", "d"].map(Some));
     assert_eq!(event.occurred_at(), UNIX_EPOCH + Duration::from_secs(3600));
+    assert_eq!(event.headers().collect::<Vec<_>>(), [("actor", "u-7"), ("sum", "1+1=2")]);
+    assert_eq!(program.json(&["tail", "--no-follow"]).await["headers"]["actor"], "u-7");
     let status = program.json(&["status"]).await;
     assert_eq!([&status["events"], &status["delayed"]], [1, 1]);
 
@@ -87,6 +89,10 @@ async fn bad_input_is_refused_with_its_cause_and_nothing_is_published() {
     }
     program.run(&[&PUBLISH[..], &["Cargo.toml"]].concat()).await.failed(2, "put --file before");
     program.run(&[&PUBLISH[..], &["--file", "nowhere.json"]].concat()).await.failed(1, "nowhere");
+    program
+        .run(&[&PUBLISH[..], &["{}", "--header", "actor: u"]].concat())
+        .await
+        .failed(2, "actor=u-7");
     program.run(&["publish", "order.placed", "{}"]).await.failed(2, "order.paid.v1");
     assert_eq!(program.json(&["status"]).await["events"], 0);
 }

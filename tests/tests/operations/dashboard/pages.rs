@@ -1,9 +1,8 @@
-use std::collections::BTreeSet;
 use std::time::Duration;
 
 use eventbus::{Config, Memory, RetryDelay};
-use eventbus_tests::support::eventually;
 
+use super::company::SAGA;
 use super::*;
 use crate::shop::{OrderPlaced, billing, fussy, order, settle, shop};
 
@@ -19,12 +18,17 @@ const MARKUP: &str = "\"'><script>alert(1)</script>&/?#%";
 async fn every_link_leads_to_a_page_that_escapes_stored_text(store: Store) {
     let patient = Config::fifo().retry_delay(RetryDelay::fixed(Duration::from_secs(3600)));
     let consumers = [fussy(MARKUP, Config::fifo().attempts(1)), fussy("patient", patient)];
-    let broker = shop(consumers).run(store.url()).await.unwrap();
+    let broker = shop(consumers).only([SAGA]).run(store.url()).await.unwrap();
     let event = OrderPlaced { number: 1, note: MARKUP.to_owned() };
-    broker.publish(event).tenant(MARKUP).correlation_id(MARKUP).causation_id(MARKUP).await.unwrap();
-    eventually("a retry and a dead letter", async || {
+    let publish = broker.publish(event).header(MARKUP, format!("by header {MARKUP}"));
+    publish.tenant(MARKUP).correlation_id(MARKUP).causation_id(MARKUP).await.unwrap();
+    let delayed = OrderPlaced { number: 2, note: MARKUP.to_owned() };
+    broker.publish(delayed).tenant(MARKUP).delay(Duration::from_secs(3600)).await.unwrap();
+    eventually("a retry, a dead letter and an instance", async || {
         let consumers = broker.admin().status().await.unwrap().consumers;
-        consumers.iter().any(|it| it.retries == 1) && parked(&broker).await == 1
+        consumers.iter().any(|it| it.retries == 1)
+            && consumers.iter().any(|it| it.saga.as_ref().is_some_and(|it| it.open == 1))
+            && parked(&broker).await == 1
     })
     .await;
 
@@ -34,6 +38,9 @@ async fn every_link_leads_to_a_page_that_escapes_stored_text(store: Store) {
         let reply = site.send("GET", &link, &[]).await;
         assert_eq!(reply.status, 200, "{link}: {reply:#?}");
         assert!(!reply.body.contains("<script>"), "{link}: {}", reply.body);
+        if ["event?", "dead-letter?", "retry?"].iter().any(|it| link.starts_with(it)) {
+            assert!(reply.body.contains("by header"), "{link}: {}", reply.body);
+        }
         let policy = reply.header("content-security-policy").unwrap();
         assert!(policy.starts_with("default-src 'none';") && !policy.contains("unsafe"));
         let found = ["href=\"./", "src=\"./"].map(|before| links(&reply.body, before)).concat();
@@ -42,8 +49,9 @@ async fn every_link_leads_to_a_page_that_escapes_stored_text(store: Store) {
     let pages: BTreeSet<_> = seen.iter().map(|link| link.split('?').next().unwrap()).collect();
     assert_eq!(
         Vec::from_iter(pages).join(" "),
-        "consumer dead-letter dead-letter-list dead-letters discard event events icon.svg \
-         overview refresh.js style.css trace"
+        "cancel consumer dead-letter dead-letter-list dead-letters delayed delayed-event discard \
+         end event events icon.svg map overview refresh.js resubmit retries retry saga \
+         saga-instance sagas style.css trace"
     );
     broker.stop().await.unwrap();
 }
@@ -55,14 +63,7 @@ async fn lists_are_paged_without_gaps_or_repeats(store: Store) {
     assert!(groups.contains("no stock of item #") && groups.contains(">120<"), "{groups}");
 
     for (first, row) in [("dead-letter-list", "./dead-letter?"), ("events", "./event?")] {
-        let (mut next, mut rows, mut sizes) = (Some(first.to_owned()), BTreeSet::new(), Vec::new());
-        while let Some(link) = next {
-            let page = site.page(&link).await;
-            sizes.push(links(&page, row).len());
-            rows.extend(links(&page, row));
-            next = links(&page, "rel=\"next\" href=\"").pop();
-        }
-        assert_eq!((sizes, rows.len()), (vec![50, 50, 20], 120), "{first}");
+        assert_eq!(site.walk(first, row).await, (vec![50, 50, 20], 120), "{first}");
     }
     broker.stop().await.unwrap();
 }
@@ -90,17 +91,28 @@ async fn a_wrong_address_gets_a_page_that_says_what_is_wrong(store: Store) {
         ("consumer", 400, "“id”"),
         ("consumer?id=st%00ck", 404, "no consumer"),
         ("consumer?id=stock&after=1_2_3", 400, "“after”"),
-        ("dead-letters?consumer=stok", 404, "no consumer"),
+        ("dead-letters?consumer=stok", 400, "no consumer"),
         ("dead-letters?skip=-1", 400, "“skip”"),
-        ("dead-letters?skip=18446744073709551615", 200, "No dead letters"),
+        ("dead-letters?skip=18446744073709551615", 200, "past the end"),
         ("dead-letter?reference=%00", 404, "no such dead letter"),
-        ("dead-letter-list?after=9223372036854775807_0_0", 200, "No dead letters"),
+        ("dead-letter-list?after=9223372036854775807_0_0", 200, "past the end"),
         ("dead-letter-list?after=-9223372036854775808_0_0", 200, "sold out"),
         ("dead-letter-list?reference=%00", 200, "No dead letters match"),
         ("events?since=yesterday", 400, "such as 90m"),
-        ("events?before=0", 200, "Events"),
+        ("events?before=0", 200, "past the end"),
         ("event?position=18446744073709551615", 404, "no such event"),
-        ("overview?skip=18446744073709551615", 200, "Consumers"),
+        ("overview?skip=18446744073709551615", 200, "past the end"),
+        ("consumer?id=stock&after=99_0", 200, "past the end"),
+        ("retries?after=99_0.stock", 200, "past the end"),
+        ("retries?after=99_0", 400, "“after”"),
+        ("delayed?after=9223372036854775807_0_0", 200, "past the end"),
+        ("delayed-event?id=%00", 404, "no such delayed event"),
+        ("retry?consumer=stok&id=1", 404, "no consumer"),
+        ("saga?id=stock", 404, "no such saga"),
+        ("discard?until=soon", 400, "such as 90m"),
+        ("pause?id=stock", 405, "is no page"),
+        ("nothing", 404, "no page at this address"),
+        ("no/such/page", 404, "\"./../../overview\""),
         ("trace?id=%FF%00", 200, "No recent event"),
     ] {
         let reply = site.send("GET", link, &[]).await;
@@ -111,6 +123,19 @@ async fn a_wrong_address_gets_a_page_that_says_what_is_wrong(store: Store) {
 }
 
 #[tokio::test]
+async fn every_problem_that_is_counted_can_be_read() {
+    let ids = ["a", "b", "c", "d", "e", "f", "g", "h"];
+    let broker =
+        shop(ids.map(|id| fussy(id, Config::fifo().attempts(1)))).run(Memory).await.unwrap();
+    broker.publish(OrderPlaced { number: 1, note: "sold out".to_owned() }).await.unwrap();
+    settle(&broker).await;
+    let site = Site::on(&broker).await;
+    let overview = site.page("overview").await;
+    assert!(overview.contains("href=\"./problems\">See all 8 problems"), "{overview}");
+    assert_eq!(links(&site.page("problems").await, "./consumer?id="), ids);
+}
+
+#[tokio::test]
 async fn an_empty_bus_explains_itself_and_links_within_its_prefix() {
     let broker = shop([]).run(Memory).await.unwrap();
     let site = Site::on(&broker).await;
@@ -118,4 +143,36 @@ async fn an_empty_bus_explains_itself_and_links_within_its_prefix() {
     assert!(root.contains("No consumers yet") && root.contains("\"./bus/style.css\""), "{root}");
     assert!(site.page("dead-letters").await.contains("No dead letters"));
     assert!(site.page("events").await.contains("The log is empty"));
+    assert!(site.page("map").await.contains("Nothing to draw yet"));
+    assert!(site.page("sagas").await.contains("No sagas yet"));
+}
+
+#[cfg(feature = "kafka")]
+#[tokio::test]
+async fn on_kafka_the_link_from_a_retry_opens_that_event() {
+    let (store, brokers) =
+        (Store::sqlite(), eventbus_tests::support::server_variable("EVENTBUS_TEST_KAFKA"));
+    let kafka = eventbus::Kafka::new(&brokers, store.url())
+        .topic_prefix(format!("{:x}.", fastrand::u64(..)));
+    let patient = Config::unordered().retry_delay(RetryDelay::fixed(Duration::from_secs(3600)));
+    let broker = shop([fussy("patient", patient)]).run(kafka).await.unwrap();
+    // It makes the log's positions differ from the partition's.
+    broker.publish_raw("other.thing.v1", "{}").await.unwrap();
+    let notes = ["first note", "second note"];
+    broker
+        .publish_all(notes.map(|note| OrderPlaced { number: 1, note: note.to_owned() }))
+        .await
+        .unwrap();
+    eventually("the retries", async || {
+        broker.admin().retries("patient", &Default::default(), None, 9).await.unwrap().len() == 2
+    })
+    .await;
+
+    let site = Site::on(&broker).await;
+    let found = links(&site.page("consumer?id=patient").await, "<th scope=\"row\"><a href=\"./");
+    assert_eq!(found.len(), 2);
+    for (link, note) in found.iter().zip(notes) {
+        assert!(site.page(link).await.contains(note), "{link}");
+    }
+    broker.stop().await.unwrap();
 }

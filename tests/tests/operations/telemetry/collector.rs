@@ -10,11 +10,15 @@ use opentelemetry_http::{Bytes, HttpClient, HttpError, Request, Response};
 use opentelemetry_otlp::{Protocol, SpanExporter, WithExportConfig as _, WithHttpConfig as _};
 use opentelemetry_sdk::trace::SdkTracerProvider;
 use serde_json::Value;
+use tracing::span::{Attributes, Id};
 use tracing_subscriber::filter::dynamic_filter_fn;
+use tracing_subscriber::layer::Context;
 use tracing_subscriber::prelude::*;
+use tracing_subscriber::{Layer, Registry};
 
 thread_local! {
     static OF_THIS_THREAD: RefCell<Option<Collector>> = const { RefCell::new(None) };
+    static OF_ENDING_SPAN: RefCell<Option<Collector>> = const { RefCell::new(None) };
 }
 
 #[derive(Clone, Debug, Default)]
@@ -39,7 +43,8 @@ impl Collector {
                 ["eventbus", "operations", "sqlx::query"].into_iter().any(is_under)
                     && Self::current().is_some()
             });
-            tracing_subscriber::registry().with(traces.and_then(log).with_filter(wanted)).init();
+            let layers = Owners.and_then(traces).and_then(log);
+            tracing_subscriber::registry().with(layers.with_filter(wanted)).init();
         });
         let collector = Self::default();
         OF_THIS_THREAD.set(Some(collector.clone()));
@@ -58,6 +63,20 @@ impl Collector {
     pub fn only(&self, name: &str) -> Span {
         let [span] = &self.named(name)[..] else { panic!("not one {name}: {:#?}", self.spans) };
         span.clone()
+    }
+}
+
+/// Ties each span to the collector of the thread that opened it. It may end on another: SQLite's
+/// worker thread keeps the span of a statement until after it has answered.
+struct Owners;
+
+impl Layer<Registry> for Owners {
+    fn on_new_span(&self, _: &Attributes<'_>, id: &Id, context: Context<'_, Registry>) {
+        context.span(id).unwrap().extensions_mut().insert(Collector::current().unwrap());
+    }
+
+    fn on_close(&self, id: Id, context: Context<'_, Registry>) {
+        OF_ENDING_SPAN.set(context.span(&id).unwrap().extensions().get().cloned());
     }
 }
 
@@ -91,7 +110,7 @@ impl HttpClient for Wire {
     async fn send_bytes(&self, request: Request<Bytes>) -> Result<Response<Bytes>, HttpError> {
         let body: Value = serde_json::from_slice(request.body())?;
         let spans = body["resourceSpans"][0]["scopeSpans"][0]["spans"].as_array().unwrap();
-        if let Some(collector) = Collector::current() {
+        if let Some(collector) = OF_ENDING_SPAN.take() {
             spans.iter().for_each(|span| collector.spans.record(Span(span.clone())));
         }
         Ok(Response::new(Bytes::new()))
@@ -109,4 +128,12 @@ impl io::Write for Wire {
     fn flush(&mut self) -> io::Result<()> {
         Ok(())
     }
+}
+
+#[test]
+fn a_span_that_ends_on_another_thread_is_collected() {
+    let collector = Collector::install();
+    let span = tracing::info_span!("handed over");
+    std::thread::spawn(move || drop(span)).join().unwrap();
+    assert_eq!(collector.named("handed over").len(), 1);
 }

@@ -1,7 +1,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use eventbus::{DeadLetterFilter, Memory};
+use eventbus::{Config, DeadLetterFilter, Delivery, Failure, Memory, Registration};
 use eventbus_tests::support::{Recorder, eventually};
 use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusHandle, PrometheusRecorder};
 
@@ -11,6 +11,7 @@ use crate::stores::Store;
 on_each_store!(
     prometheus_counts_what_was_published_handled_failed_and_parked,
     a_node_that_only_publishes_reports_what_waits_for_the_others,
+    a_schedule_that_no_node_runs_grows_overdue,
 );
 
 fn prometheus() -> (PrometheusRecorder, Scraper) {
@@ -66,6 +67,25 @@ async fn prometheus_counts_what_was_published_handled_failed_and_parked(store: S
     assert_eq!(scraper.value("eventbus_brokers_running"), Some(0.0));
 }
 
+async fn a_schedule_that_no_node_runs_grows_overdue(store: Store) {
+    crate::shop::with_a_schedule(&store, &Recorder::new()).await.stop().await.unwrap();
+    shop([])
+        .publish_only()
+        .run(store.url())
+        .await
+        .unwrap()
+        .admin()
+        .run_schedule("leap")
+        .await
+        .unwrap();
+    let (recorder, scraper) = prometheus();
+    let _installed = metrics::set_default_local_recorder(&recorder);
+    let web = shop([]).publish_only().run(store.url()).await.unwrap();
+    let overdue = || scraper.value(r#"eventbus_schedule_overdue_seconds{schedule="leap"}"#);
+    eventually("the gauge", async || overdue() > Some(0.0)).await;
+    web.stop().await.unwrap();
+}
+
 #[tokio::test]
 async fn keys_tenants_and_ids_make_no_new_series() {
     let (recorder, scraper) = prometheus();
@@ -101,6 +121,38 @@ async fn a_node_that_only_publishes_reports_what_waits_for_the_others(store: Sto
     eventually("no backlog", async || scraper.of("stock", "backlog") == Some(0.0)).await;
     assert_eq!((scraper.of("stock", "oldest_waiting_seconds"), lag()), (Some(0.0), 0.0));
     tokio::try_join!(web.stop(), worker.stop()).unwrap();
+}
+
+#[tokio::test(start_paused = true)]
+async fn gauges_tell_a_limit_a_snooze_and_an_outage_apart() {
+    let (recorder, scraper) = prometheus();
+    let _installed = metrics::set_default_local_recorder(&recorder);
+    let failing = |id, failure: fn() -> Failure| {
+        Registration::new(id, Config::keyed(), move |_: Delivery<OrderPlaced>| async move {
+            Err(failure())
+        })
+    };
+    let consumers = [
+        fussy("limited", Config::keyed().rate("1/d")),
+        failing("snoozing", || Failure::snooze(Duration::from_secs(3600))),
+        failing("down", || Failure::unavailable("503")),
+    ];
+    let broker = shop(consumers).run(Memory).await.unwrap();
+    broker.publish_all([order(1), order(2)]).await.unwrap();
+    tokio::time::sleep(Duration::from_secs(100)).await;
+    let gauges = |id| {
+        ["limited", "snoozed_events", "unavailable_seconds", "failed_total"]
+            .map(|it| scraper.of(id, it).unwrap())
+    };
+    assert_eq!(
+        [gauges("limited"), gauges("snoozing")],
+        [[1.0, 0.0, 0.0, 0.0], [0.0, 2.0, 0.0, 0.0]]
+    );
+    assert!(
+        matches!(gauges("down"), [0.0, 0.0, lasted, 0.0] if lasted > 0.0),
+        "{:?}",
+        gauges("down")
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -140,7 +192,7 @@ async fn gauges_ask_an_idle_store_nothing() {
     let _installed = metrics::set_default_local_recorder(&recorder);
     let broker = shop(stock()).run(store.url()).await.unwrap();
     let age = || scraper.of("stock", "oldest_waiting_seconds");
-    let questions = || collector.log.containing("chosen.events").len();
+    let questions = || collector.log.containing("unrelayed.events").len();
     eventually("the first answer", async || age().is_some()).await;
     assert!(questions() > 0, "the test no longer knows the question when it sees it");
     // Starting is itself a change. After that, the age has to grow for two intervals unasked.
@@ -156,10 +208,21 @@ async fn gauges_ask_an_idle_store_nothing() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn gauges_count_a_sagas_open_instances_and_ignored_events() {
+    let (recorder, scraper) = prometheus();
+    let _installed = metrics::set_default_local_recorder(&recorder);
+    let broker = shop([]).only(["delivering"]).run(Memory).await.unwrap();
+    broker.publish_all([1, 2, 2].map(order)).await.unwrap();
+    tokio::time::sleep(Duration::from_secs(60)).await;
+    let gauges = ["saga_open_instances", "saga_ignored_events"];
+    assert_eq!(gauges.map(|it| scraper.of("delivering", it)), [Some(2.0), Some(1.0)]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn the_manual_lists_exactly_the_metrics_that_there_are() {
     let (recorder, scraper) = prometheus();
     let _installed = metrics::set_default_local_recorder(&recorder);
-    let broker = shop([billing()]).run(Memory).await.unwrap();
+    let broker = shop([billing()]).only(["leap", "delivering"]).run(Memory).await.unwrap();
     broker.publish(order(1)).await.unwrap();
     tokio::time::sleep(Duration::from_secs(10)).await;
     let page = scraper.0.render();
@@ -168,4 +231,34 @@ async fn the_manual_lists_exactly_the_metrics_that_there_are() {
     let listed = manual.filter(|line| line.starts_with("| `eventbus_"));
     let listed = listed.filter_map(|line| line.split('`').nth(1));
     assert_eq!(BTreeSet::from_iter(described), BTreeSet::from_iter(listed));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_recorder_that_is_installed_late_gets_the_metrics_from_then_on() {
+    let broker = shop([billing()]).run(Memory).await.unwrap();
+    broker.publish(order(1)).await.unwrap();
+    settle(&broker).await;
+    let (recorder, scraper) = prometheus();
+    let _installed = metrics::set_default_local_recorder(&recorder);
+    broker.publish(order(2)).await.unwrap();
+    settle(&broker).await;
+    assert_eq!(scraper.of("billing", "handled_total"), Some(1.0));
+    eventually("the gauges", async || scraper.of("billing", "backlog") == Some(0.0)).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn gauges_count_unreadable_events_and_slow_handlers() {
+    use eventbus::{Config, Delivery, RawEvent, Registration};
+    let (recorder, scraper) = prometheus();
+    let _installed = metrics::set_default_local_recorder(&recorder);
+    let raw = |id, pattern| {
+        let hang = |_: Delivery<RawEvent>| std::future::pending::<()>();
+        Registration::new(id, Config::fifo().pattern(pattern), hang)
+    };
+    let broker =
+        shop([raw("behind", "order.placed.v0"), raw("hanging", "*")]).run(Memory).await.unwrap();
+    broker.publish(order(1)).await.unwrap();
+    tokio::time::sleep(Duration::from_secs(60)).await;
+    let gauges = |id| ["unreadable_events", "slow_handlers"].map(|it| scraper.of(id, it).unwrap());
+    assert_eq!([gauges("behind"), gauges("hanging")], [[1.0, 0.0], [0.0, 1.0]]);
 }

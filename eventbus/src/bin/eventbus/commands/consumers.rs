@@ -1,8 +1,7 @@
-//! `eventbus pause`, `resume`, `seek` and `delete`.
+//! `eventbus pause`, `resume`, `rate`, `seek` and `delete`.
 
+use crate::words::{backlog, counted, flow};
 use clap::Args;
-use eventbus::__private::Console;
-use eventbus::__private::cli::{backlog, counted};
 use eventbus::{Admin, ConsumerStatus};
 use serde_json::json;
 
@@ -15,28 +14,56 @@ use crate::times;
 pub struct Pause {
     /// The consumer's ID
     consumer: String,
+    /// Only this tenant's events
+    #[arg(long)]
+    tenant: Option<String>,
 }
 
 impl Pause {
-    pub async fn run(self, admin: &Admin, terminal: &Terminal) -> Result<()> {
+    /// With `paused` false, it resumes.
+    pub async fn run(self, paused: bool, admin: &Admin, terminal: &Terminal) -> Result<()> {
         let id = &self.consumer;
-        admin.pause(id).await?;
-        let sentence = format!("Paused {id}. Handlers that are running will finish.");
-        terminal.outcome(&json!({ "consumer": id, "paused": true }), sentence)
+        match (&self.tenant, paused) {
+            (None, true) => admin.pause(id).await?,
+            (None, false) => admin.resume(id).await?,
+            (Some(tenant), true) => admin.pause_tenant(id, tenant).await?,
+            (Some(tenant), false) => admin.resume_tenant(id, tenant).await?,
+        }
+        let mut outcome = json!({ "consumer": id, "paused": paused });
+        let whom = self.tenant.map_or(id.clone(), |tenant| {
+            outcome["tenant"] = json!(tenant);
+            format!("{id} for the tenant {tenant:?}")
+        });
+        let sentence = match paused {
+            true => format!("Paused {whom}. Handlers that are running will finish."),
+            false => format!("Resumed {whom}."),
+        };
+        terminal.outcome(&outcome, sentence)
     }
 }
 
 #[derive(Args)]
-pub struct Resume {
+pub struct Rate {
     /// The consumer's ID
     consumer: String,
+    /// Such as 10/s or 500/15m, or `default` for what its code says
+    rate: String,
+    /// For each tenant, in place of the whole consumer
+    #[arg(long)]
+    per_tenant: bool,
 }
 
-impl Resume {
+impl Rate {
     pub async fn run(self, admin: &Admin, terminal: &Terminal) -> Result<()> {
-        let id = &self.consumer;
-        admin.resume(id).await?;
-        terminal.outcome(&json!({ "consumer": id, "paused": false }), format!("Resumed {id}."))
+        let (id, rate) = (&self.consumer, Some(&*self.rate).filter(|it| *it != "default"));
+        match self.per_tenant {
+            true => admin.set_rate_per_tenant(id, rate).await?,
+            false => admin.set_rate(id, rate).await?,
+        }
+        let now = find(&admin.status().await?, id)?.flow;
+        let phrases = Some(flow(&now).join("; ")).filter(|it| !it.is_empty());
+        let sentence = format!("{id} is now {}.", phrases.as_deref().unwrap_or("without a limit"));
+        terminal.outcome(&json!({ "consumer": id, "flow": now }), sentence)
     }
 }
 
@@ -63,13 +90,17 @@ fn place(text: &str) -> std::result::Result<eventbus::Seek, String> {
 }
 
 impl Seek {
-    pub async fn run(self, admin: &Console, terminal: &Terminal) -> Result<()> {
+    pub async fn run(self, admin: &Admin, terminal: &Terminal) -> Result<()> {
         let (id, status) = (&self.consumer, admin.status().await?);
-        if matches!(self.to, eventbus::Seek::Position(_)) && admin.reads_kafka(id).await? {
+        if matches!(self.to, eventbus::Seek::Position(_)) && find(&status, id)?.partitioned {
             let cause = format!("{id} reads Kafka, where the positions of `tail` do not apply");
             return Err(Code::Usage.because(cause).hint("give the event's time instead"));
         }
         let (before, place) = (find(&status, id)?, self.describe_place(&status)?);
+        // A saga is refused, so there is nothing to ask.
+        if before.saga.is_some() {
+            admin.seek(id, self.to).await?;
+        }
         terminal.confirm(format_args!(
             "This moves {id}, which has {}, to {place}. It will handle every event from there on, \
              even those that it has handled or parked, and skip those that wait before it.",
@@ -78,31 +109,39 @@ impl Seek {
         admin.seek(id, self.to).await?;
         let after = find(&admin.status().await?, id)?;
         let paused = if after.paused { " It is still paused." } else { "" };
+        let pending = if after.seek_pending {
+            " Until it runs, another seek takes this one back."
+        } else {
+            ""
+        };
         let sentence =
-            format!("Moved {id} to {place}. Its backlog is {}.{paused}", backlog(&after));
+            format!("Moved {id} to {place}. Its backlog is {}.{paused}{pending}", backlog(&after));
         terminal.outcome(&json!({ "consumer": id, "backlog": after.backlog }), sentence)
     }
 
     /// A place beyond the log is a slip that would skip the whole backlog, so it is refused.
     fn describe_place(&self, status: &eventbus::Status) -> Result<String> {
         let beyond = |cause| Code::Usage.because(cause).hint("`--to latest` skips all that waits");
-        let (first, last) = (status.head - status.events + 1, status.head);
+        let (gone, last) = (status.head - status.events, status.head);
         Ok(match self.to {
             eventbus::Seek::Position(position) if position > last + 1 => {
                 return Err(beyond(format!("the log ends at position {last}, before {position}")));
             }
-            eventbus::Seek::Position(position) => {
-                if position < first {
-                    note(format_args!("The log has nothing before position {first}."));
-                }
-                format!("position {}", position.max(first))
-            }
+            eventbus::Seek::Position(position) => format!("position {}", position.max(1)),
             eventbus::Seek::Time(time) if time > status.at => {
                 let (time, now) = (times::brief(time), times::brief(status.at));
                 return Err(beyond(format!("{time} is in the future; the store's time is {now}")));
             }
             eventbus::Seek::Time(time) => format!("the first event since {}", times::brief(time)),
-            eventbus::Seek::Earliest => "the oldest event that is kept".to_owned(),
+            eventbus::Seek::Earliest => {
+                if gone > 0 {
+                    note(format_args!(
+                        "Retention has deleted the first {}.",
+                        counted(gone, "event")
+                    ));
+                }
+                "the oldest event that is kept".to_owned()
+            }
             _ => "the end of the log".to_owned(),
         })
     }
@@ -131,5 +170,11 @@ impl Delete {
 
 fn holdings(consumer: &ConsumerStatus) -> String {
     let dead_letters = counted(consumer.dead_letters, "dead letter");
-    format!("a backlog of {} and {dead_letters}", backlog(consumer))
+    let instances =
+        consumer.saga.as_ref().map(|it| format!("{}, ", counted(it.open, "open instance")));
+    format!(
+        "{}a backlog of {} and {dead_letters}",
+        instances.unwrap_or_default(),
+        backlog(consumer)
+    )
 }

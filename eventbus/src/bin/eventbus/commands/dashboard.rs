@@ -1,20 +1,17 @@
 //! `eventbus dashboard`, and who may reach it.
 
 use std::net::{IpAddr, SocketAddr};
-use std::sync::Arc;
 
-use axum::extract::{Request, State};
+use crate::signal::signal;
+use axum::Router;
+use axum::extract::Request;
 use axum::http::StatusCode;
-use axum::http::header::WWW_AUTHENTICATE;
-use axum::middleware::{Next, from_fn_with_state};
+use axum::middleware::{Next, from_fn};
 use axum::response::{IntoResponse, Response};
 use clap::Args;
-use eventbus::__private::cli::signal;
 use eventbus::Admin;
-use headers::authorization::Basic;
-use headers::{Authorization, HeaderMapExt as _, Host};
+use headers::{HeaderMapExt as _, Host};
 use serde_json::json;
-use subtle::ConstantTimeEq as _;
 use tokio::net::TcpListener;
 
 use crate::error::{Code, Result};
@@ -38,8 +35,11 @@ pub struct Dashboard {
 impl Dashboard {
     pub async fn run(self, admin: &Admin, terminal: &Terminal) -> Result<()> {
         self.check()?;
-        let pages = eventbus::Dashboard::new(admin.clone()).read_only(self.read_only).router();
-        let app = pages.layer(from_fn_with_state(self.token.map(Arc::from), admit));
+        let pages = eventbus::Dashboard::new(admin.clone()).read_only(self.read_only);
+        let app: Router = match &self.token {
+            Some(token) => pages.token(token).router(),
+            None => pages.behind_own_auth().router().layer(from_fn(only_at_loopback)),
+        };
         let failed = |error| Code::Io.because(format!("cannot serve at {}: {error}", self.listen));
         let listener = TcpListener::bind(self.listen).await;
         let listener = listener.map_err(|error| failed(error).hint("choose another --listen"))?;
@@ -53,7 +53,7 @@ impl Dashboard {
 
     fn check(&self) -> Result<()> {
         let cause = match &self.token {
-            Some(token) if token.chars().count() < SHORTEST_TOKEN => {
+            Some(token) if token.trim().chars().count() < SHORTEST_TOKEN => {
                 format!("the token has fewer than {SHORTEST_TOKEN} characters")
             }
             None if !self.listen.ip().is_loopback() => {
@@ -67,16 +67,8 @@ impl Dashboard {
 
 /// Any site can point a name of its own at loopback, and so read what is served there. A browser
 /// would not give that site the token. Without one, only the Host header tells it apart.
-async fn admit(State(token): State<Option<Arc<str>>>, request: Request, next: Next) -> Response {
-    let headers = request.headers();
-    if let Some(token) = token {
-        let given = headers.typed_get::<Authorization<Basic>>();
-        if !given.is_some_and(|it| it.password().as_bytes().ct_eq(token.as_bytes()).into()) {
-            let challenge = [(WWW_AUTHENTICATE, r#"Basic realm="eventbus", charset="UTF-8""#)];
-            let advice = "Give the token as the password, with any user name.\n";
-            return (StatusCode::UNAUTHORIZED, challenge, advice).into_response();
-        }
-    } else if !headers.typed_get::<Host>().is_some_and(|host| is_loopback(host.hostname())) {
+async fn only_at_loopback(request: Request, next: Next) -> Response {
+    if !request.headers().typed_get::<Host>().is_some_and(|host| is_loopback(host.hostname())) {
         let advice = "Without a token, the dashboard answers only at localhost.\n";
         return (StatusCode::FORBIDDEN, advice).into_response();
     }

@@ -6,13 +6,14 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use clap::Args;
-use eventbus::__private::{Console, JsonEvent};
 use eventbus::Ordering;
+use eventbus::{Admin, Publish as Call};
 use serde::de::IgnoredAny;
 use serde_json::json;
 use wildmatch::WildMatch;
 
 use crate::error::{Code, Result};
+use crate::store::Store;
 use crate::terminal::{Terminal, note};
 use crate::times;
 
@@ -41,6 +42,9 @@ pub struct Publish {
     /// The ID of the event or request that caused it
     #[arg(long, value_name = "ID")]
     causation_id: Option<String>,
+    /// A header, such as actor=u-7. Repeat it for several
+    #[arg(long = "header", value_name = "NAME=VALUE", value_parser = header)]
+    headers: Vec<(String, String)>,
     /// Makes the command safe to repeat for 24 hours
     #[arg(long, value_name = "KEY")]
     idempotency_key: Option<String>,
@@ -52,8 +56,13 @@ pub struct Publish {
     delay: Option<Duration>,
 }
 
+fn header(text: &str) -> std::result::Result<(String, String), &'static str> {
+    let (name, value) = text.split_once('=').ok_or("give a name and a value, as in actor=u-7")?;
+    Ok((name.to_owned(), value.to_owned()))
+}
+
 impl Publish {
-    pub async fn run(self, admin: &Console, terminal: &Terminal) -> Result<()> {
+    pub async fn run(self, store: &Store, admin: &Admin, terminal: &Terminal) -> Result<()> {
         let payload = self.read_payload()?;
         let payload = checked(&payload)?;
         let takers = self.takers(admin).await?;
@@ -66,20 +75,25 @@ impl Publish {
                 consumer.id
             ))?;
         }
-        let event = self.key.into_iter().fold(JsonEvent::new(&self.name, payload), JsonEvent::key);
-        let event = self.tenant.into_iter().fold(event, JsonEvent::tenant);
-        let event = self.correlation_id.into_iter().fold(event, JsonEvent::correlation_id);
-        let event = self.causation_id.into_iter().fold(event, JsonEvent::causation_id);
-        let event = self.idempotency_key.into_iter().fold(event, JsonEvent::idempotency_key);
-        let event = self.occurred_at.into_iter().fold(event, JsonEvent::occurred_at);
-        let id = admin.publish(self.delay.into_iter().fold(event, JsonEvent::delay)).await?;
+        let broker = store.publisher().await?;
+        let call = self.key.into_iter().fold(broker.publish_raw(&self.name, payload), Call::key);
+        let call = self.tenant.into_iter().fold(call, Call::tenant);
+        let call = self.correlation_id.into_iter().fold(call, Call::correlation_id);
+        let call = self.causation_id.into_iter().fold(call, Call::causation_id);
+        let call = self.idempotency_key.into_iter().fold(call, Call::idempotency_key);
+        let call = self.occurred_at.into_iter().fold(call, Call::occurred_at);
+        let call = self.headers.into_iter().fold(call, |call, it| call.header(it.0, it.1));
+        let published = self.delay.into_iter().fold(call, Call::delay).await;
+        // It has no progress to save, so the event is stored or not whatever this says.
+        let _ = broker.stop().await;
+        let id = published?;
         if takers.is_empty() {
             note(format_args!("warning: no consumer in this store takes {}", self.name));
         }
         terminal.outcome(&json!({ "id": id.as_str() }), &id)
     }
 
-    async fn takers(&self, admin: &Console) -> Result<Vec<eventbus::ConsumerStatus>> {
+    async fn takers(&self, admin: &Admin) -> Result<Vec<eventbus::ConsumerStatus>> {
         let mut consumers = admin.status().await?.consumers;
         consumers.retain(|it| it.takes.iter().any(|name| WildMatch::new(name).matches(&self.name)));
         Ok(consumers)

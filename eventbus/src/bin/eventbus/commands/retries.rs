@@ -2,20 +2,23 @@
 
 use std::time::SystemTime;
 
+use crate::words::span;
 use clap::Args;
-use eventbus::__private::cli::span;
-use eventbus::__private::{Console, Retry};
+use eventbus::{Admin, EventFilter, Retry};
 use serde::Serialize;
 
+use crate::arguments::EventChoice;
 use crate::error::Result;
 use crate::terminal::Column::{Figure, Text};
 use crate::terminal::{Table, Terminal, note};
-use crate::{json, text, times};
+use crate::{inert, json, times};
 
 #[derive(Args)]
 pub struct Retries {
     /// The consumer's ID
     consumer: String,
+    #[command(flatten)]
+    filter: EventChoice,
     /// List at most this many, oldest first
     #[arg(long, short = 'n', default_value_t = 50, value_name = "N")]
     limit: usize,
@@ -32,17 +35,25 @@ struct Listed<'a> {
     attempts: u32,
     running: bool,
     due_at: String,
+    resubmitted_at: Option<String>,
     errors: Vec<json::Attempt<'a>>,
     event: json::Event<'a>,
 }
 
 impl Retries {
-    pub async fn run(self, admin: &Console, terminal: &Terminal) -> Result<()> {
+    pub async fn run(self, admin: &Admin, terminal: &Terminal) -> Result<()> {
         const PAGE: usize = 1000;
-        let mut retries = Vec::new();
+        let (filter, mut retries) = (EventFilter::from(self.filter), Vec::new());
         // One beyond the limit shows that there are more.
         while let Some(wanted) = self.limit.checked_sub(retries.len()) {
-            let page = admin.retries(&self.consumer, retries.last(), wanted.min(PAGE) + 1).await?;
+            let page = admin
+                .retries(
+                    &self.consumer,
+                    &filter,
+                    retries.last().map(Retry::bookmark),
+                    wanted.min(PAGE) + 1,
+                )
+                .await?;
             if page.is_empty() {
                 break;
             }
@@ -70,6 +81,7 @@ fn listed(retry: &Retry) -> Listed<'_> {
         attempts: retry.attempts,
         running: retry.running,
         due_at: times::exact(retry.due_at),
+        resubmitted_at: retry.resubmitted_at.map(times::exact),
         errors: json::attempts(&retry.errors),
         event: json::Event::stored(&retry.event),
     }
@@ -79,6 +91,7 @@ fn table(retries: &[Retry]) -> Table {
     let mut table = Table::new([
         Figure("POSITION"),
         Text("EVENT"),
+        Text("TENANT"),
         Text("KEY"),
         Figure("ATTEMPTS"),
         Text("NEXT"),
@@ -93,10 +106,11 @@ fn table(retries: &[Retry]) -> Table {
         table.add(&[
             &retry.event.position.to_string(),
             retry.event.envelope.name(),
+            retry.event.envelope.tenant().unwrap_or("-"),
             retry.event.envelope.key().unwrap_or("-"),
             &retry.attempts.to_string(),
             &next,
-            retry.errors.last().map_or("-", |last| text::first_line(&last.error)),
+            retry.errors.last().map_or("-", |last| inert::first_line(&last.error)),
         ]);
     }
     table

@@ -1,8 +1,8 @@
 //! `eventbus status`.
 
+use crate::words::{backlog, counted, flow, instances, number, ordering, span, state};
 use clap::{Args, ValueEnum};
 use console::Style;
-use eventbus::__private::cli::{backlog, counted, number, ordering, span, state};
 use eventbus::{Admin, ConsumerStatus, Health, Problem, ProblemKind};
 
 use crate::error::{Code, Result};
@@ -30,6 +30,8 @@ impl Status {
         let mut status = admin.status().await?;
         if let Some(id) = &self.consumer {
             status.consumers = vec![find(&status, id)?];
+            status.schedules.clear();
+            status.problems.retain(|it| it.kind != ProblemKind::Schedule);
             status.problems.retain(|it| it.consumer.as_ref().is_none_or(|whose| whose == id));
             status.health = status.problems.first().map_or(Health::Healthy, |worst| worst.health);
         }
@@ -55,7 +57,27 @@ impl Status {
         }
         for consumer in status.consumers.iter().filter(|_| self.consumer.is_some()) {
             terminal.line("")?;
-            terminal.line(format_args!("It takes {}.", consumer.takes.join(", ")))?;
+            terminal
+                .line(format_args!("Its releases have taken {}.", consumer.takes.join(", ")))?;
+        }
+        for consumer in &status.consumers {
+            if let Some(saga) = &consumer.saga {
+                terminal.line(format_args!("{} has {}", consumer.id, instances(saga)))?;
+            }
+            for phrase in flow(&consumer.flow) {
+                terminal.line(format_args!("{} is {phrase}", consumer.id))?;
+            }
+            for it in &consumer.skipped {
+                let (id, records) = (&consumer.id, counted(it.records, "record"));
+                terminal.line(format_args!(
+                    "{id} has skipped {records} of {}: {}",
+                    it.topic, it.reason
+                ))?;
+            }
+        }
+        if !status.schedules.is_empty() {
+            terminal.line("")?;
+            terminal.table(&super::schedules::table(&status.schedules))?;
         }
         for problem in &status.problems {
             let whose = problem.consumer.as_ref().map(|id| format!("{id}: ")).unwrap_or_default();
@@ -63,7 +85,7 @@ impl Status {
             let heading = format_args!("{}: {whose}{}", problem.health, problem.summary);
             terminal.styled(&style_of(problem.health), heading)?;
             terminal.line(format_args!("  {}", problem.advice))?;
-            if let Some(command) = next_command(problem) {
+            if let Some(command) = next_command(problem, status) {
                 terminal.line(format_args!("  eventbus {command}"))?;
             }
         }
@@ -131,14 +153,16 @@ fn style_of(health: Health) -> Style {
 }
 
 /// It is meant to be pasted, so there is none for an ID that a shell would read as more than a word.
-fn next_command(problem: &Problem) -> Option<String> {
+fn next_command(problem: &Problem, status: &eventbus::Status) -> Option<String> {
     let is_word = |id: &&str| id.chars().all(|c| c.is_alphanumeric() || "._-:/".contains(c));
     let id = problem.consumer.as_deref().filter(is_word)?;
     match problem.kind {
         ProblemKind::Held => Some(format!("dead-letters list --consumer {id}")),
         ProblemKind::DeadLetters => Some(format!("dead-letters groups --consumer {id}")),
         ProblemKind::Behind => Some(format!("retries {id}")),
-        ProblemKind::Paused => Some(format!("resume {id}")),
+        ProblemKind::Paused if find(status, id).is_ok_and(|it| it.paused) => {
+            Some(format!("resume {id}"))
+        }
         _ => None,
     }
 }

@@ -3,11 +3,11 @@
 use std::time::{Duration, SystemTime};
 
 use clap::Args;
-use eventbus::__private::{Console, EventFilter, StoredEvent};
+use eventbus::{Admin, EventFilter, StoredEvent};
 
 use crate::error::Result;
 use crate::terminal::{Terminal, note};
-use crate::{json, text, times};
+use crate::{inert, json, times};
 
 #[derive(Args)]
 pub struct Tail {
@@ -67,7 +67,7 @@ impl From<Filter> for EventFilter {
 }
 
 impl Tail {
-    pub async fn run(self, admin: &Console, terminal: &Terminal) -> Result<()> {
+    pub async fn run(self, admin: &Admin, terminal: &Terminal) -> Result<()> {
         let last = self.last.unwrap_or(if self.filter.since.is_some() { usize::MAX } else { 10 });
         let follows = self.follow || !self.no_follow && self.filter.until.is_none();
         let mut tail = admin.tail(self.filter.into(), last).await?;
@@ -87,7 +87,7 @@ impl Tail {
     }
 }
 
-async fn next_through_outages(tail: &mut eventbus::__private::Tail) -> Result<StoredEvent> {
+async fn next_through_outages(tail: &mut eventbus::Tail) -> Result<StoredEvent> {
     let mut said = false;
     loop {
         match tail.next().await {
@@ -126,7 +126,7 @@ impl Printer<'_> {
             "{position:>for_position$}  {}  {}  {name:for_name$}  {key:for_key$}  {}",
             times::brief(event.published_at),
             envelope.id(),
-            text::payload(&event.payload().unwrap_or_default()),
+            inert::payload(&event.payload().unwrap_or_default()),
         ))
     }
 }

@@ -2,7 +2,7 @@
 
 use clap::Args;
 use console::Style;
-use eventbus::__private::{Console, TracedEvent};
+use eventbus::{Admin, TracedEvent};
 use serde::Serialize;
 
 use crate::error::{Code, Result};
@@ -30,12 +30,12 @@ struct Tree<'a> {
 struct Node<'a> {
     depth: usize,
     #[serde(flatten)]
-    heading: json::Heading<'a>,
+    heading: json::EventSummary<'a>,
     dead_letters: Vec<serde_json::Value>,
 }
 
 impl Trace {
-    pub async fn run(self, admin: &Console, terminal: &Terminal) -> Result<()> {
+    pub async fn run(self, admin: &Admin, terminal: &Terminal) -> Result<()> {
         let trace = admin.trace(&self.id).await?;
         if trace.events.is_empty() {
             let cause = format!("the log has no event with the ID or correlation ID {:?}", self.id);
@@ -61,7 +61,7 @@ fn node(event: &TracedEvent) -> Node<'_> {
     let parked = event.parked.iter();
     Node {
         depth: event.depth,
-        heading: json::Heading::new(&event.envelope, Some(event.position), event.published_at),
+        heading: json::EventSummary::new(&event.envelope, Some(event.position), event.published_at),
         dead_letters: parked
             .map(|it| serde_json::json!({ "consumer": it.consumer, "reference": it.reference }))
             .collect(),

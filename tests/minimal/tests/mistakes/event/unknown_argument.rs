@@ -1,4 +1,4 @@
-#[eventbus::event(name = "order.paid.v1", version = 1)]
+#[eventbus::event(name = "order.paid.v1", release = 1)]
 #[derive(serde::Serialize, serde::Deserialize)]
 struct Paid;
 

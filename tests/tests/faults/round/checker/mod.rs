@@ -3,11 +3,13 @@
 mod ledger;
 mod order;
 mod repeats;
+mod saga;
+pub mod status;
 mod tests;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use eventbus_tests::bank::{Fault, Note, Observer, Serial};
+use eventbus_tests::bank::{Audit, Fault, Note, Observer, Serial};
 
 use super::history::{History, Order};
 
@@ -21,9 +23,12 @@ pub enum Violation {
     /// It was first delivered after an event that it should have come before.
     Overtaken(Observer, Serial, Rule),
     UnexplainedRepeat(Observer, Serial),
+    FalseStatus(Audit),
     /// A transfer does not have exactly one debit and one credit, or a booking has no transfer.
     Misbooked(Serial),
     BookedOutOfOrder(Serial),
+    /// Its saga did not end exactly once, or did not hear of the credit exactly once.
+    WronglyConcluded(Serial),
     WrongBalance {
         account: usize,
     },
@@ -56,6 +61,11 @@ pub fn check(history: &History) -> Verdict {
             let vanished = serials.iter().filter(|serial| !orders.contains_key(serial));
             verdict.violations.extend(vanished.copied().map(Violation::CommitVanished));
         }
+        if let Note::Status(audit) = line.note
+            && !status::is_true(&audit, &history.journal)
+        {
+            verdict.violations.push(Violation::FalseStatus(audit));
+        }
     }
     for observer in Observer::ALL {
         let mut delivered = HashSet::new();
@@ -77,6 +87,7 @@ pub fn check(history: &History) -> Verdict {
         repeats::check(observer, history, &mut verdict);
     }
     verdict.violations.extend(ledger::check(history, &orders));
+    verdict.violations.extend(saga::check(history));
     verdict
 }
 

@@ -24,14 +24,26 @@ impl Incident {
         self.ended.is_none_or(|ended| moment <= ended + AFTERMATH)
     }
 
-    /// How many repeats of an event it explains; it is asked only if it began before the `repeat`.
-    /// A consumer that it set back reads all the `copies` again, and a forwarder adds one.
-    fn allowance(&self, earlier: &Line, repeat: &Line, copies: usize, resends: bool) -> usize {
+    /// Whether it can have set a consumer back, from after `earlier` to before `repeat`.
+    fn sets_back(&self, earlier: &Line, repeat: &Line) -> bool {
         let hits = |line: &Line| self.victim.is_none_or(|victim| victim == line.node);
-        let hit_a_consumer = self.lasted_until(earlier.at) && (hits(earlier) || hits(repeat));
-        let is_recent = earlier.at + LONGEST_UNSAVED >= self.began;
-        usize::from(is_recent) * (usize::from(hit_a_consumer) * copies + usize::from(resends))
+        self.lasted_until(earlier.at)
+            && (hits(earlier) || hits(repeat))
+            && self.is_soon_after(earlier)
     }
+
+    fn is_soon_after(&self, line: &Line) -> bool {
+        line.at + LONGEST_UNSAVED >= self.began
+    }
+}
+
+/// One repeat that a fault explains.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum RepeatCause {
+    /// The consumer reads this copy of the event again.
+    Setback(usize),
+    /// The forwarder has sent another copy.
+    Resend,
 }
 
 pub fn check(observer: Observer, history: &History, verdict: &mut Verdict) {
@@ -49,15 +61,25 @@ pub fn check(observer: Observer, history: &History, verdict: &mut Verdict) {
             Note::FaultEnds => incidents.last_mut().unwrap().ended = Some(line.at),
             Note::Handled(by, serial) if by == observer => {
                 let Some(earlier) = last_delivery.insert(serial, line) else { continue };
+                // Any node may be the one that forwards to Kafka, and could have sent the event at
+                // any time since it was published.
+                let since = forwarded_since.get(&serial);
+                let resends = |it: &Incident| {
+                    since.is_some_and(|since| it.lasted_until(*since)) && it.is_soon_after(earlier)
+                };
+                let mut take = |number, cause| used.insert((number, cause, serial));
+                // A resend explains any repeat, and a setback only some, so it is spent last.
                 let mut copies = 1;
-                let cause = incidents.iter().enumerate().find(|(number, incident)| {
-                    // Any node may be the one that forwards to Kafka, and could have sent the
-                    // event at any time since it was published.
-                    let since = forwarded_since.get(&serial);
-                    let resends = since.is_some_and(|since| incident.lasted_until(*since));
-                    let allowance = incident.allowance(earlier, line, copies, resends);
-                    copies += usize::from(resends);
-                    (0..allowance).any(|nth| used.insert((*number, nth, serial)))
+                let setback = incidents.iter().enumerate().find(|(number, incident)| {
+                    let read_again = if incident.sets_back(earlier, line) { copies } else { 0 };
+                    copies += usize::from(resends(incident));
+                    (0..read_again).any(|copy| take(*number, RepeatCause::Setback(copy)))
+                });
+                let cause = setback.or_else(|| {
+                    incidents
+                        .iter()
+                        .enumerate()
+                        .find(|(number, it)| resends(it) && take(*number, RepeatCause::Resend))
                 });
                 match cause {
                     Some((_, cause)) => *verdict.repeats.entry(cause.fault).or_default() += 1,

@@ -1,7 +1,8 @@
 //! The checker can fail: each test spoils a sound history in one way, and names what it must find.
 
 use eventbus_tests::bank::Observer::{Fifo, Keyed, Unordered};
-use eventbus_tests::bank::{Fault, Line, NodeId, Note, Observer, Serial};
+use eventbus_tests::bank::Outcome::{Compensated, Confirmed, CreditedLate};
+use eventbus_tests::bank::{Audit, Fault, Line, NodeId, Note, Observer, Serial};
 
 use super::Violation::{self, *};
 use super::repeats::{AFTERMATH, LONGEST_UNSAVED};
@@ -34,6 +35,7 @@ fn sound() -> History {
         ],
         bookings: vec![booking(1, 0, -30), booking(4, 0, -5), booking(1, 1, 30), booking(4, 1, 5)],
         balances: vec![-35, 35],
+        outcomes: vec![(1, Confirmed), (4, Compensated)],
         forwarded: false,
     };
     let published = [1, 2, 3, 4, 5].map(|serial| Note::Publishing(vec![serial]));
@@ -179,6 +181,42 @@ fn on_kafka_a_fault_explains_two_repeats_of_an_event_and_no_more() {
 }
 
 #[test]
+fn on_kafka_a_kill_explains_its_setback_and_its_resend_whichever_nodes_they_reach() {
+    assert_finds(&[], |it| {
+        it.forwarded = true;
+        it.fault(1, Fault::KillWorker, Some(WORKER));
+        it.repeat(PEER, 2);
+        it.repeat(PEER, 3);
+    });
+}
+
+#[test]
+fn a_status_that_is_not_true_is_found() {
+    let (observer, lines) = (Unordered, sound().journal.len());
+    let truth = Audit {
+        observer,
+        lines,
+        placed: 5,
+        backlog: 0,
+        dead_letters: 0,
+        failing: false,
+        paused: false,
+    };
+    let waiting = Audit { placed: 6, backlog: 1, failing: true, ..truth };
+    for audit in [truth, waiting] {
+        assert_finds(&[], |it| it.note(0, 0, Note::Status(audit)));
+    }
+    for lie in [
+        Audit { placed: 6, ..truth },
+        Audit { placed: 6, dead_letters: 1, ..truth },
+        Audit { failing: true, ..truth },
+        Audit { failing: false, ..waiting },
+    ] {
+        assert_finds(&[FalseStatus(lie)], |it| it.note(0, 0, Note::Status(lie)));
+    }
+}
+
+#[test]
 fn a_transfer_that_is_not_booked_exactly_once_is_found() {
     assert_finds(&[Misbooked(4)], |it| it.bookings.push(it.bookings[3]));
     assert_finds(&[Misbooked(4)], |it| it.bookings.truncate(3));
@@ -192,4 +230,18 @@ fn a_transfer_that_is_not_booked_exactly_once_is_found() {
 fn bookings_out_of_their_accounts_order_are_found() {
     assert_finds(&[BookedOutOfOrder(1)], |it| it.bookings.swap(0, 1));
     assert_finds(&[BookedOutOfOrder(1)], |it| it.bookings.swap(2, 3));
+}
+
+#[test]
+fn a_saga_that_does_not_end_exactly_once_is_found() {
+    assert_finds(&[], |it| drop(it.outcomes.splice(..1, [(1, Compensated), (1, CreditedLate)])));
+    for outcome in [Confirmed, Compensated, CreditedLate] {
+        for serial in [1, 2, 4] {
+            assert_finds(&[WronglyConcluded(serial)], |it| it.outcomes.push((serial, outcome)));
+        }
+    }
+    assert_finds(&[WronglyConcluded(4)], |it| it.outcomes.truncate(1));
+    // The credit was lost, or never announced.
+    assert_finds(&[WronglyConcluded(1)], |it| it.outcomes[0].1 = Compensated);
+    assert_finds(&[WronglyConcluded(4)], |it| it.outcomes[1].1 = Confirmed);
 }

@@ -1,8 +1,7 @@
 //! `eventbus dead-letters list` and `groups`.
 
+use crate::words::number;
 use clap::Args;
-use eventbus::__private::Console;
-use eventbus::__private::cli::number;
 use eventbus::{Admin, DeadLetter, DeadLetterFilter};
 use serde_json::json;
 
@@ -10,7 +9,7 @@ use super::{Filter, find};
 use crate::error::Result;
 use crate::terminal::Column::{Figure, Text};
 use crate::terminal::{Table, Terminal, note, to_json};
-use crate::{json, text, times};
+use crate::{inert, json, times};
 
 const NONE: &str = "No dead letters found.";
 
@@ -75,7 +74,8 @@ impl Pages<'_> {
     }
 
     async fn print_table(mut self, total: u64, terminal: &Terminal) -> Result<()> {
-        let headings = ["REFERENCE", "CONSUMER", "EVENT", "PUBLISHED", "LAST ERROR"];
+        let headings =
+            ["REFERENCE", "CONSUMER", "EVENT", "TENANT", "KEY", "PUBLISHED", "LAST ERROR"];
         let (mut table, mut shown, mut last) = (Table::new(headings.map(Text)), 0, None);
         while let Some(page) = self.next().await? {
             for letter in page {
@@ -83,8 +83,10 @@ impl Pages<'_> {
                     &letter.reference,
                     &letter.consumer,
                     letter.envelope.name(),
+                    letter.envelope.tenant().unwrap_or("-"),
+                    letter.envelope.key().unwrap_or("-"),
                     &times::brief(letter.published_at),
-                    text::first_line(&letter.last_error),
+                    inert::first_line(&letter.last_error),
                 ]);
                 (shown, last) = (shown + 1, Some(letter.reference));
             }
@@ -108,7 +110,7 @@ pub struct Groups {
 }
 
 impl Groups {
-    pub async fn run(self, admin: &Console, terminal: &Terminal) -> Result<()> {
+    pub async fn run(self, admin: &Admin, terminal: &Terminal) -> Result<()> {
         let limit = self.limit as usize;
         let mut groups =
             admin.dead_letter_groups(&self.filter.into(), 0, limit.saturating_add(1)).await?;

@@ -7,10 +7,10 @@ mod show;
 use std::time::SystemTime;
 
 use clap::{Args, Subcommand};
-use eventbus::__private::Console;
-use eventbus::__private::cli::Change;
+use eventbus::DeadLetterChange as Change;
 use eventbus::{Admin, DeadLetter, DeadLetterFilter};
 
+use crate::arguments::filled;
 use crate::error::{Code, Error, Result};
 use crate::terminal::Terminal;
 use crate::times;
@@ -30,7 +30,7 @@ pub enum DeadLetters {
 }
 
 impl DeadLetters {
-    pub async fn run(self, admin: &Console, terminal: &Terminal) -> Result<()> {
+    pub async fn run(self, admin: &Admin, terminal: &Terminal) -> Result<()> {
         match self {
             Self::Groups(command) => command.run(admin, terminal).await,
             Self::List(command) => command.run(admin, terminal).await,
@@ -41,7 +41,6 @@ impl DeadLetters {
     }
 }
 
-// No text may be empty: an unset shell variable would otherwise choose every dead letter.
 #[derive(Args)]
 #[group(id = "filter")]
 #[command(next_help_heading = "Filters")]
@@ -52,6 +51,12 @@ pub struct Filter {
     /// Only those of events with this name, version included
     #[arg(long, value_parser = exact_name)]
     name: Option<String>,
+    /// Only those of this tenant
+    #[arg(long, value_parser = filled())]
+    tenant: Option<String>,
+    /// Only those of events with this key
+    #[arg(long, value_parser = filled())]
+    key: Option<String>,
     /// Only those whose last error contains this text
     #[arg(long, value_name = "TEXT", value_parser = filled())]
     error: Option<String>,
@@ -66,10 +71,6 @@ pub struct Filter {
     until: Option<SystemTime>,
 }
 
-fn filled() -> clap::builder::NonEmptyStringValueParser {
-    clap::builder::NonEmptyStringValueParser::new()
-}
-
 /// `tail --name` takes a pattern, which here would match nothing without a word.
 fn exact_name(name: &str) -> std::result::Result<String, &'static str> {
     if name.is_empty() || name.contains(['*', '?']) {
@@ -79,9 +80,11 @@ fn exact_name(name: &str) -> std::result::Result<String, &'static str> {
 }
 
 impl From<Filter> for DeadLetterFilter {
-    fn from(Filter { consumer, name, error, cause, since, until }: Filter) -> Self {
+    fn from(Filter { consumer, name, tenant, key, error, cause, since, until }: Filter) -> Self {
         let filter = consumer.into_iter().fold(Self::all(), Self::consumer);
         let filter = name.into_iter().fold(filter, Self::event_name);
+        let filter = tenant.into_iter().fold(filter, Self::tenant);
+        let filter = key.into_iter().fold(filter, Self::key);
         let filter = error.into_iter().fold(filter, Self::error);
         let filter = cause.into_iter().fold(filter, Self::cause);
         let filter = since.into_iter().fold(filter, Self::since);

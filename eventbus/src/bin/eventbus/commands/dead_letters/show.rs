@@ -7,7 +7,7 @@ use eventbus::Admin;
 use super::find;
 use crate::error::Result;
 use crate::terminal::Terminal;
-use crate::{json, text, times};
+use crate::{inert, json, times};
 
 #[derive(Args)]
 pub struct Show {
@@ -37,12 +37,15 @@ impl Show {
         ] {
             value.map_or(Ok(()), |value| terminal.line(format_args!("{label:<16}{value}")))?;
         }
+        for (name, value) in event.headers() {
+            terminal.line(format_args!("{:<16}{name}={value}", "Header"))?;
+        }
         let section = |heading: &str, body: &str| {
             terminal.line("")?;
             terminal.styled(&Style::new().bold(), heading)?;
             body.lines().try_for_each(|line| terminal.line(format_args!("  {line}")))
         };
-        section("Payload", &text::payload(&letter.payload().unwrap_or_default()))?;
+        section("Payload", &inert::payload(&letter.payload().unwrap_or_default()))?;
         letter.errors.iter().try_for_each(|failed| {
             let heading = format!("Attempt {}, at {}", failed.attempt, times::brief(failed.at));
             section(&heading, &failed.error)

@@ -1,1 +1,0 @@
-select forwarded_after from eventbus.meta

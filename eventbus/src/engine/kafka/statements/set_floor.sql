@@ -1,1 +1,0 @@
-update eventbus.consumer set kafka_floor = $2, kafka_seek = null where key = $1

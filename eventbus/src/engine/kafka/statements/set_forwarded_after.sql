@@ -1,1 +1,0 @@
-update eventbus.meta set forwarded_after = $1

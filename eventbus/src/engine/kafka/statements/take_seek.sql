@@ -1,1 +1,0 @@
-update eventbus.consumer set kafka_seek = null where key = $1 and kafka_seek = $2 returning key

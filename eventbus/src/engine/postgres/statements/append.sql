@@ -1,2 +1,0 @@
-insert into eventbus.outbox ({event})
-select {event} from {given} order by ordinal

@@ -1,1 +1,0 @@
-select position, published_at, {event} from eventbus.read_log($1, $2)

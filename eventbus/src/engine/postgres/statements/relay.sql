@@ -1,4 +1,0 @@
--- At any other level, the relay would not see what the last holder of its lock has done.
-select head, behind, next_delayed_micros, revision, nodes_expired, news, incarnation, snapshot, last_turn
-from eventbus.relay($1::int, $2, $3::pg_snapshot, $4, $5)
-where current_setting('transaction_isolation') = 'read committed'

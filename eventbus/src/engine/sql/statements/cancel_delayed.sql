@@ -1,1 +1,0 @@
-delete from eventbus.delayed where id = $1 returning id

@@ -1,1 +1,0 @@
-delete from eventbus.acknowledgement where lane in (select lane from {given})

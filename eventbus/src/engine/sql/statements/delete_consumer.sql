@@ -1,1 +1,0 @@
-delete from eventbus.consumer where key = $1

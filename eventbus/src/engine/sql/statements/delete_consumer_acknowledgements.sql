@@ -1,2 +1,0 @@
-delete from eventbus.acknowledgement
-where lane in (select id from eventbus.lane where consumer = $1)

@@ -1,1 +1,0 @@
-delete from eventbus.member where consumer = $1

@@ -1,1 +1,0 @@
-delete from eventbus.delivery where consumer = $1

@@ -1,5 +1,0 @@
-delete from eventbus.node where id in (
-    select id from eventbus.node where expires_at < statement_timestamp() and id <> $1
-for update skip locked
-)
-returning id

@@ -1,1 +1,0 @@
-delete from eventbus.lane where consumer = $1

@@ -1,1 +1,0 @@
-delete from eventbus.member where node in (select gone from {given})

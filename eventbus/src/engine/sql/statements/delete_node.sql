@@ -1,1 +1,0 @@
-delete from eventbus.node where id = $1

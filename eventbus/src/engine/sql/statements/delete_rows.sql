@@ -1,1 +1,0 @@
-delete from eventbus.delivery where (lane, position) in (select lane, position from {given})

@@ -1,2 +1,0 @@
-delete from eventbus.delivery where reference in (select wanted from {given})
-returning consumer, lane, position

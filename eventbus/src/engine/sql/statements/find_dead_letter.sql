@@ -1,4 +1,0 @@
-select reference, (select owner.id from eventbus.consumer as owner where owner.key = consumer),
-    lane, attempts, errors, position, published_at, {event}
-from eventbus.delivery
-where reference = $1

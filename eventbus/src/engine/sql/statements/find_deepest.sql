@@ -1,2 +1,0 @@
-select (select coalesce(max(depth), 0) from eventbus.log where position > $1), pruned_through
-from eventbus.meta

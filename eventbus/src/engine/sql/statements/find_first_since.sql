@@ -1,1 +1,0 @@
-select min(position) from eventbus.log where published_at >= $1

@@ -1,1 +1,0 @@
-select max(position) from eventbus.log

@@ -1,3 +1,0 @@
-select published_at, position, lane, reference from chosen
-order by published_at, position, lane
-limit $11

@@ -1,1 +1,0 @@
-select position, published_at, {heading} from eventbus.log where position > $1 and position <= $2

@@ -1,1 +1,0 @@
-select dead, lane, position, key from eventbus.delivery where consumer = $1

@@ -1,2 +1,0 @@
-select pruned_through from eventbus.meta
-for update

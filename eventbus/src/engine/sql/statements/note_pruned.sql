@@ -1,1 +1,0 @@
-update eventbus.meta set pruned_through = $1

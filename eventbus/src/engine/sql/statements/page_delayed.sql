@@ -1,5 +1,0 @@
-select cast(0 as bigint), due_at, {event}
-from eventbus.delayed
-where id > $1
-order by id
-limit $2

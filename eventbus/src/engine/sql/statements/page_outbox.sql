@@ -1,5 +1,0 @@
-select turn, published_at, {event}
-from eventbus.outbox
-where turn > $1
-order by turn
-limit $2

@@ -1,5 +1,0 @@
-delete from eventbus.idempotency_key where scope in (
-    select scope from eventbus.idempotency_key where expires_at <= statement_timestamp() limit $1
-for update skip locked
-)
-returning 1

@@ -1,5 +1,0 @@
-delete from eventbus.receipt where identity in (
-    select identity from eventbus.receipt where expires_at <= statement_timestamp() limit $1
-for update skip locked
-)
-returning 1

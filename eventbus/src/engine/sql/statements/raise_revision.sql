@@ -1,1 +1,0 @@
-update eventbus.meta set revision = revision + 1

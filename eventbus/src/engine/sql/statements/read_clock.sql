@@ -1,1 +1,0 @@
-select statement_timestamp()

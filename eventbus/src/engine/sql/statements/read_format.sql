@@ -1,1 +1,0 @@
-select format, oldest_compatible_format from eventbus.meta

@@ -1,4 +1,0 @@
-insert into eventbus.node as known (id, expires_at, leaving)
-values ($1, statement_timestamp() + $2, $3)
-on conflict (id) do update set
-    expires_at = excluded.expires_at, leaving = known.leaving or excluded.leaving

@@ -1,2 +1,0 @@
-delete from eventbus.acknowledgement
-where (lane, position) in (select lane, position from {given})

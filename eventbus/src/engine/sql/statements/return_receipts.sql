@@ -1,1 +1,0 @@
-delete from eventbus.receipt where identity in (select returned from {given})

@@ -1,1 +1,0 @@
-update eventbus.consumer set paused = $2 where key = $1

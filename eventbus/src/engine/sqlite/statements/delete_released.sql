@@ -1,1 +1,0 @@
-delete from eventbus.delayed where id in (select released from {given})

@@ -1,1 +1,0 @@
-select 1 from sqlite_master where name = 'eventbus_meta'

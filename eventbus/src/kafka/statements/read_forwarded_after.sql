@@ -1,0 +1,1 @@
+select forwarded_after from {eventbus.meta}

@@ -1,0 +1,1 @@
+update {eventbus.lane} set bad_headers = $2 where id = $1

@@ -1,0 +1,1 @@
+update {eventbus.meta} set forwarded_after = $1

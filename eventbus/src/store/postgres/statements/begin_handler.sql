@@ -1,0 +1,1 @@
+select lane || ' ' || position as answer from {eventbus.begin_handler}($1, $2::bigint[], $3::bigint[])

@@ -1,0 +1,1 @@
+select {eventbus.check_acknowledged}($1::bigint, $2::bigint)::text as answer

@@ -1,0 +1,1 @@
+select '' as answer where current_setting('application_name') = 'eventbus ' || $1

@@ -1,0 +1,1 @@
+select position, published_at, {event} from {eventbus.read_log}($1, $2)

@@ -1,0 +1,1 @@
+select '' as answer where $1 = {address}

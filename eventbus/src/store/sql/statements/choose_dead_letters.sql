@@ -1,0 +1,15 @@
+with chosen as (
+    select * from {eventbus.delivery}
+    where dead and (published_at, position, lane) > ($7, $8, $9)
+        and ($1 is null or consumer = (select owner.key from {eventbus.consumer} as owner where owner.id = $1))
+        and ($2 is null or cause = $2)
+        and ($3 is null or {strpos}(last_error, $3) > 0)
+        and ($4 is null or name = $4)
+        and ($5 is null or published_at >= $5)
+        and ($6 is null or published_at <= $6)
+        and ($10 is null or reference = $10)
+        and ($11 is null or substr(id, 1, 200) = substr($11, 1, 200) and id = $11)
+        and ($12 is null or tenant = $12)
+        and ($13 is null or key = $13)
+        and ($14 is null or last_error {fits} $14)
+)

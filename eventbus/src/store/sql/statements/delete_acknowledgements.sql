@@ -1,0 +1,1 @@
+delete from {eventbus.acknowledgement} where lane in (select lane from {given})

@@ -1,0 +1,1 @@
+delete from {eventbus.consumer} where key = $1

@@ -1,0 +1,2 @@
+delete from {eventbus.acknowledgement}
+where lane in (select id from {eventbus.lane} where consumer = $1)

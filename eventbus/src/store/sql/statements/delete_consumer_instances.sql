@@ -1,0 +1,1 @@
+delete from {eventbus.saga_instance} where consumer = $1

@@ -1,0 +1,1 @@
+delete from {eventbus.member} where consumer = $1

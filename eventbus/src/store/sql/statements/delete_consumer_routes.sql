@@ -1,0 +1,1 @@
+delete from {eventbus.saga_route} where consumer = $1

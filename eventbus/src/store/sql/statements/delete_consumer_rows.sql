@@ -1,0 +1,1 @@
+delete from {eventbus.delivery} where consumer = $1

@@ -1,0 +1,1 @@
+delete from {eventbus.skipped} where consumer = $1

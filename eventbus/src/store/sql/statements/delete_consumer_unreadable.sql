@@ -1,0 +1,1 @@
+delete from {eventbus.unreadable} where consumer = $1

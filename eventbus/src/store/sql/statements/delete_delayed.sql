@@ -1,0 +1,1 @@
+delete from {eventbus.delayed} where id in (select wanted from {given})

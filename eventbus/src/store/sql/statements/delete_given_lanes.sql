@@ -1,0 +1,1 @@
+delete from {eventbus.lane} where id in (select lane from {given})

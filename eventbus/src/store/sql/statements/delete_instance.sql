@@ -1,0 +1,1 @@
+delete from {eventbus.saga_instance} where consumer = $1 and key_hash = $2 and scope = $3

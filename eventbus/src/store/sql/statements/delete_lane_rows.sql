@@ -1,0 +1,1 @@
+delete from {eventbus.delivery} where lane in (select lane from {given})

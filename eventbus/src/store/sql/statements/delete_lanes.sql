@@ -1,0 +1,1 @@
+delete from {eventbus.lane} where consumer = $1

@@ -1,0 +1,1 @@
+delete from {eventbus.lapsed_lane} where lapsed_at < {now} - $1 returning id

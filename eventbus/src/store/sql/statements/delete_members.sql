@@ -1,0 +1,1 @@
+delete from {eventbus.member} where node in (select gone from {given})

@@ -1,0 +1,1 @@
+delete from {eventbus.node} where id = $1

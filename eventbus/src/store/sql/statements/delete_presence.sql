@@ -1,0 +1,1 @@
+delete from {eventbus.presence} where node = $1

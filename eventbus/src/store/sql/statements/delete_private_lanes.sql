@@ -1,0 +1,1 @@
+delete from {eventbus.lane} where private_to in (select gone from {given}) returning id

@@ -1,0 +1,1 @@
+delete from {eventbus.delivery} where (lane, position) in (select lane, position from {given})

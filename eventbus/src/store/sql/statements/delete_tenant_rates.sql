@@ -1,0 +1,1 @@
+delete from {eventbus.permit} where tenant = $1 and node = ''

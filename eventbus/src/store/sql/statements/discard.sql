@@ -1,0 +1,2 @@
+delete from {eventbus.delivery} where reference in (select wanted from {given})
+returning consumer, lane, strand, position

@@ -1,0 +1,1 @@
+select id, name from {eventbus.delayed} where id in (select wanted from {given})

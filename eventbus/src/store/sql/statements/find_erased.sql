@@ -1,0 +1,1 @@
+select identity from {eventbus.erased} where identity in (select wanted from {given})

@@ -1,0 +1,1 @@
+select key from {eventbus.consumer} where id like 'eventbus.%'

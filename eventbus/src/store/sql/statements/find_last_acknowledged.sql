@@ -1,0 +1,1 @@
+select max(position) from {eventbus.acknowledgement} where lane in (select lane from {given})

@@ -1,0 +1,1 @@
+select id, name from {eventbus.outbox} where id in (select wanted from {given})

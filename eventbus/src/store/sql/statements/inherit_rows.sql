@@ -1,0 +1,1 @@
+update {eventbus.delivery} set consumer = $1 where consumer = $2

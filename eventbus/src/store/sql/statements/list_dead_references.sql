@@ -1,0 +1,3 @@
+select published_at, position, lane, reference from chosen
+order by published_at, position, lane
+limit $15

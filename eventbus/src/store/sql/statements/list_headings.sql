@@ -1,0 +1,1 @@
+select position, published_at, {event_without_payload} from {eventbus.log} where position > $1 and position <= $2

@@ -1,0 +1,1 @@
+select lane, position, name, key from {eventbus.delivery} where consumer = $1

@@ -1,0 +1,1 @@
+select consumer, topic, reason, records from {eventbus.skipped} order by topic, reason

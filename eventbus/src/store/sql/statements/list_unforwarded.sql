@@ -1,0 +1,1 @@
+select name, after_position, through_position from {eventbus.unforwarded}

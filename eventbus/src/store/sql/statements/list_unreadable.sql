@@ -1,0 +1,1 @@
+select consumer, name, since, {now} as now from {eventbus.unreadable} order by since, name_hash

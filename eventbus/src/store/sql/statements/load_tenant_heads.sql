@@ -1,0 +1,8 @@
+select head.* from json_array_elements_text($4::json) with ordinality as wanted (name, turn), lateral (
+    select lane, strand, interrupted, true as due, attempts, errors, source, flaw, position, published_at, {event}
+    from {eventbus.strand_head}
+    where consumer = $1 and {tenant} = wanted.name and due_at <= {now} and lane - 0 in (select lane from {given})
+        and not ($2 and behind_dead_letter)
+    order by due_at, position
+    limit $3
+) as head

@@ -1,0 +1,1 @@
+update {eventbus.meta} set pruned_through = $1

@@ -1,0 +1,1 @@
+update {eventbus.meta} set revision = revision + 1

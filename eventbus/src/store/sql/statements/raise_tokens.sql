@@ -1,0 +1,1 @@
+update {eventbus.lane} set token = token + 1 where consumer = $1

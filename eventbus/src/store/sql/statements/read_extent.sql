@@ -1,0 +1,1 @@
+select pruned_through, (select max(position) from {eventbus.log}) as head from {eventbus.meta}

@@ -1,0 +1,1 @@
+select format, oldest_compatible_format from {eventbus.meta}

@@ -1,0 +1,2 @@
+delete from {eventbus.acknowledgement}
+where (lane, position) in (select lane, position from {given})

@@ -1,0 +1,1 @@
+update {eventbus.consumer} set flow = $2 where key = $1

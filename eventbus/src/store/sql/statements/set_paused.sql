@@ -1,0 +1,1 @@
+update {eventbus.consumer} set paused = $2 where key = $1

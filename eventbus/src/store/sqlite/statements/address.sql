@@ -1,0 +1,1 @@
+(select identity || file from eventbus_meta, pragma_database_list where name = 'main')

@@ -1,0 +1,10 @@
+#[eventbus::event(name = "report.fell-due.v1")]
+#[derive(serde::Serialize, serde::Deserialize)]
+struct ReportDue;
+
+#[eventbus::schedule(cron = "0 0 3 * * *")]
+fn report(_: eventbus::Tick) -> ReportDue {
+    ReportDue
+}
+
+fn main() {}

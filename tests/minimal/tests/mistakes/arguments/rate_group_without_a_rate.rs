@@ -1,0 +1,8 @@
+#[eventbus::event(name = "order.paid.v1")]
+#[derive(serde::Serialize, serde::Deserialize)]
+struct Paid;
+
+#[eventbus::consumer(rate_group = "api")]
+async fn bill(_: &Paid) {}
+
+fn main() {}

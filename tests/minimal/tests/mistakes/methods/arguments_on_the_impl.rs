@@ -1,0 +1,13 @@
+#[eventbus::event(name = "order.paid.v1")]
+#[derive(serde::Serialize, serde::Deserialize)]
+struct Paid;
+
+struct Billing;
+
+#[eventbus::consumers(keyed)]
+impl Billing {
+    #[eventbus::consumer]
+    async fn bill(&self, _: &Paid) {}
+}
+
+fn main() {}
