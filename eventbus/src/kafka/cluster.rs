@@ -19,6 +19,12 @@ use crate::error::{Error, Result};
 use crate::scheduler::partition::PartitionId;
 use crate::time;
 
+/// How often a request that has no answer makes sure that its partitions exist.
+const EXISTENCE_EVERY: Duration = Duration::from_secs(1);
+/// So many misses in a row mean a deletion. Fewer may come from a broker that has yet to hear of a
+/// new topic.
+const MISSES_FOR_DELETED: u32 = 4;
+
 pub(super) type Client = BaseConsumer<Context>;
 pub(super) type SharedClient = Arc<Detached<Client>>;
 pub(super) type Offsets = BTreeMap<PartitionId, i64>;
@@ -164,6 +170,47 @@ impl Cluster {
         Ok(self.describe(Some(topic), false).await?.remove(topic))
     }
 
+    /// Resolves once one of the partitions no longer exists. librdkafka would wait for it to come
+    /// back, so whatever is asked of a partition has to race with this.
+    pub async fn deletion_among<'a>(
+        &self,
+        partitions: impl IntoIterator<Item = &'a PartitionId>,
+    ) -> &'a PartitionId {
+        // Most requests have their answer by then.
+        tokio::time::sleep(EXISTENCE_EVERY).await;
+        let mut highest = BTreeMap::new();
+        for partition in partitions {
+            let (known, _) = highest.entry(&partition.topic).or_insert((partition, 0));
+            *known = partition.max(known);
+        }
+        loop {
+            for (partition, misses) in highest.values_mut() {
+                let count = self.partitions_of(&partition.topic).await;
+                let is_missing = count.is_ok_and(|it| it.unwrap_or(0) <= partition.number);
+                *misses = if is_missing { *misses + 1 } else { 0 };
+                if *misses == MISSES_FOR_DELETED {
+                    return partition;
+                }
+            }
+            tokio::time::sleep(EXISTENCE_EVERY).await;
+        }
+    }
+
+    /// The request's outcome, or a refusal once one of its partitions no longer exists.
+    pub async fn unless_deleted<T>(
+        &self,
+        partitions: &[PartitionId],
+        request: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
+        tokio::select! {
+            biased;
+            outcome = request => outcome,
+            deleted = self.deletion_among(partitions) => {
+                Err(self.clients.refusal(format_args!("{deleted} has been deleted")))
+            }
+        }
+    }
+
     /// One topic or all. Without `expected`, a missing topic is left out.
     async fn describe(&self, topic: Option<&str>, expected: bool) -> Result<BTreeMap<String, u32>> {
         let what = topic.map_or("list the topics".to_owned(), |it| format!("look up topic {it:?}"));
@@ -240,12 +287,12 @@ impl Cluster {
     ) -> Result<Offsets> {
         let Some(first) = partitions.first() else { return Ok(Offsets::new()) };
         let what = format!("look up offsets in topic {:?}", first.topic);
-        let partitions = partitions.to_vec();
+        let asked = partitions.to_vec();
         let request = move |client: &Client, timeout| {
-            let list = list_of(partitions.iter().map(|partition| (partition, at)))?;
+            let list = list_of(asked.iter().map(|partition| (partition, at)))?;
             offsets_in(&client.offsets_for_times(list, timeout)?, |_| true)
         };
-        self.ask(client, &what, request).await
+        self.unless_deleted(partitions, self.ask(client, &what, request)).await
     }
 
     /// The offsets that the consumer's group has committed, except those that carry `mark`.

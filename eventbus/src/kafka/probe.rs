@@ -49,12 +49,16 @@ impl Probe {
         ranges: ByPartition<Range<i64>>,
         take: impl FnMut(&BorrowedMessage<'_>) -> Option<T> + Send + 'static,
     ) -> Result<Vec<T>> {
-        let (client, name, timeout) = (self.client.clone(), topic.into(), cluster.clients.timeout);
+        let (client, timeout) = (self.client.clone(), cluster.clients.timeout);
+        let name: Arc<str> = topic.into();
+        let partitions: Vec<_> =
+            ranges.keys().map(|&number| PartitionId { topic: name.clone(), number }).collect();
         let read = off_thread(move || {
             let found = read(&client, &name, ranges, timeout, take);
             client.unassign().and(found)
         });
-        read.await?.map_err(|error| cluster.error(&format!("read topic {topic:?}"), "Read", &error))
+        let found = cluster.unless_deleted(&partitions, read).await?;
+        found.map_err(|error| cluster.error(&format!("read topic {topic:?}"), "Read", &error))
     }
 
     /// Those of the records at these offsets that exist. The highest are read first, so an older

@@ -68,6 +68,7 @@ impl Producer {
         encoder: &Encoder,
         records: &[&(PartitionId, &Record)],
         timeout: Duration,
+        deletion: impl Future<Output = &PartitionId>,
     ) -> Vec<SendResult> {
         let reports = self.client.context();
         *reports.results.lock() = SendResults {
@@ -97,8 +98,18 @@ impl Producer {
             }
         };
         // Whatever has no answer by then stays unknown.
-        let _ = tokio::time::timeout(timeout, answered).await;
-        reports.results.lock().each.clone()
+        let deleted = tokio::select! {
+            biased;
+            _ = tokio::time::timeout(timeout, answered) => None,
+            deleted = deletion => Some(deleted),
+        };
+        let mut results = reports.results.lock();
+        for (result, (target, _)) in results.each.iter_mut().zip(records) {
+            if *result == SendResult::Unknown && deleted == Some(target) {
+                *result = SendResult::Failed(RDKafkaErrorCode::UnknownTopicOrPartition);
+            }
+        }
+        results.each.clone()
     }
 
     pub fn is_spent(&self) -> bool {

@@ -303,7 +303,9 @@ impl Sender {
             None => Producer::new(clients)?,
         };
         let begun = std::mem::take(&mut self.begun);
-        let results = producer.send(encoder, wave, SILENCE_TIMEOUT).await;
+        let targets: Vec<_> = wave.iter().map(|(target, _)| target).collect();
+        let deletion = self.store.cluster.deletion_among(targets);
+        let results = producer.send(encoder, wave, SILENCE_TIMEOUT, deletion).await;
         if results.iter().any(|it| matches!(it, SendResult::Acknowledged(_))) {
             clients.answered();
         }

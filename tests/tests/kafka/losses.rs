@@ -181,17 +181,44 @@ async fn an_event_that_is_resubmitted_after_its_neighbours_were_rescued_is_deliv
     broker.stop().await.unwrap();
 }
 
-#[tokio::test]
-async fn a_topic_that_is_deleted_in_the_middle_of_a_batch_loses_and_reorders_nothing() {
-    let (site, seen, _logs) = (Site::new().await, Recorder::new(), Logs::capture());
-    // Each record has a request of its own, so that a batch takes long.
-    let kafka = site.kafka().set("batch.num.messages", "1").set("max.in.flight", "1");
+/// A node with a paused reader, whose topic was deleted while 1,200 events were on their way.
+async fn lose_topic_in_a_batch(site: &Site, kafka: Kafka, seen: &Recorder<u32>) -> Broker {
+    // Each record has a request of its own, so that a batch takes long. No request may be left to
+    // time out.
+    let kafka = kafka.set("batch.num.messages", "1").set("max.in.flight", "1");
+    let kafka = kafka.request_timeout(TEST_TIMEOUT * 5);
     let (broker, topic) =
-        (start(kafka, [noting("reader", Config::keyed(), &seen)]).await, site.topic("order"));
+        (start(kafka, [noting("reader", Config::keyed(), seen)]).await, site.topic("order"));
     broker.admin().pause("reader").await.unwrap();
     broker.publish_all(orders(0..1200)).await.unwrap();
     eventually("the batch to begin", async || topic.end() > 10).await;
     topic.delete().await;
+    broker
+}
+
+#[tokio::test]
+async fn a_topic_that_goes_for_good_in_the_middle_of_a_batch_holds_up_no_other() {
+    let (site, seen, _logs) = (Site::new().await, Recorder::new(), Logs::capture());
+    let (orders, invoices) = (site.topic("order"), site.topic("invoice"));
+    orders.create(1, &[]).await;
+    invoices.create(1, &[]).await;
+    let broker = lose_topic_in_a_batch(&site, site.kafka().create_topics(false), &seen).await;
+    broker.publish(Invoiced { n: 0 }).await.unwrap();
+    eventually("the other topic's event", async || invoices.end() > 0).await;
+    site.await_problem(&[&orders.name, "create it"]).await;
+
+    orders.create(1, &[]).await;
+    settle(&broker).await;
+    broker.admin().resume("reader").await.unwrap();
+    settle(&broker).await;
+    assert_all_in_key_order(&seen.all(), 1200);
+    broker.stop().await.unwrap();
+}
+
+#[tokio::test]
+async fn a_topic_that_is_deleted_in_the_middle_of_a_batch_loses_and_reorders_nothing() {
+    let (site, seen, _logs) = (Site::new().await, Recorder::new(), Logs::capture());
+    let broker = lose_topic_in_a_batch(&site, site.kafka(), &seen).await;
     settle(&broker).await;
     broker.admin().resume("reader").await.unwrap();
     settle(&broker).await;
