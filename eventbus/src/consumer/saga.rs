@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use crate::error::{DecodeError, panic_message};
 use crate::event::Probe;
-use crate::event::envelope::{Envelope, EventId, Lineage, Text};
+use crate::event::envelope::{Envelope, EventId, Lineage, Text, unversioned};
 use crate::event::message::Selection;
 use crate::event::record::{Origin, Payload, Record, SAGA};
 use crate::time;
@@ -58,13 +58,13 @@ impl SagaOutline {
     /// The instance of an event that this release cannot read, going by the fields that it knows.
     /// So the event holds that instance until a release can read it. `None` means its own key.
     pub fn likely_key(&self, record: &Record) -> Option<Text> {
-        let stem = |name: &str| name.rsplit_once(".v").map(|it| it.0.to_owned());
         let json: Value = serde_json::from_str(&record.json().ok()?).ok()?;
         let read = |field: Option<&str>| match json.get(field?)? {
             Value::String(text) => Some(text.as_str().into()),
             Value::Number(number) => Some(number.to_string().into()),
             _ => None,
         };
+        let stem = |name| unversioned(name).unwrap_or(name);
         match self.key_fields.iter().find(|it| stem(it.0) == stem(record.envelope.name())) {
             Some((_, field)) => read(*field),
             None => self.key_fields.iter().find_map(|it| read(it.1)),

@@ -243,6 +243,12 @@ pub(crate) fn version_of(name: &str) -> Option<u32> {
     name.rsplit_once(".v")?.1.parse().ok()
 }
 
+/// `order.paid` of `order.paid.v2`.
+pub(crate) fn unversioned(name: &str) -> Option<&str> {
+    let (unversioned, version) = name.rsplit_once(".v")?;
+    (!version.is_empty() && version.bytes().all(|it| it.is_ascii_digit())).then_some(unversioned)
+}
+
 /// The rule that `#[event]` applies at compile time.
 pub(crate) fn is_event_name(name: &str) -> bool {
     let allowed = |byte: u8| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_');

@@ -1,6 +1,7 @@
 //! Which events a consumer handles, which it skips, and which wait for another release of it.
 
 use crate::consumer::definition::Definition;
+use crate::event::envelope::unversioned;
 use crate::event::message::Selection;
 use crate::event::record::Record;
 
@@ -65,12 +66,6 @@ impl Interest {
         self.own.handles(name)
             || (self.others.takes(name) || is_another_version()) && !self.own.ignores.takes(name)
     }
-}
-
-/// `order.paid` of `order.paid.v2`.
-pub(super) fn unversioned(name: &str) -> Option<&str> {
-    let (unversioned, version) = name.rsplit_once(".v")?;
-    (!version.is_empty() && version.bytes().all(|it| it.is_ascii_digit())).then_some(unversioned)
 }
 
 #[cfg(test)]

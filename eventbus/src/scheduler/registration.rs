@@ -3,13 +3,14 @@
 //! Releases start in any order, and one may be a rollback or an old node that restarts. So a
 //! registration only adds: the store forgets an ID or an event's name only when code says so.
 
-use super::interest::{Subscription, unversioned};
+use super::interest::Subscription;
 use super::membership::{ConsumerState, Member, TakenAfter};
 use super::seeking::LogBounds;
 use crate::consumer::config::{Ordering, Start};
 use crate::consumer::definition::{Definition, is_internal};
 use crate::consumer::flow::{Flow, FlowLimits};
 use crate::error::{Error, Result};
+use crate::event::envelope::unversioned;
 use crate::event::message::Selection;
 use crate::event::record::Position;
 

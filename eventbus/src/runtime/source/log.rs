@@ -9,13 +9,14 @@ use super::counts::{Counter, Waiting};
 use super::feed::{self, Feed};
 use super::{Goal, LaneEvents, Reader, Source, backlog};
 use crate::error::Result;
-use crate::event::record::Position;
+use crate::event::record::{Position, Record};
+use crate::runtime::assignment::Assignment;
 use crate::runtime::consumer::Consumer;
 use crate::runtime::node::Node;
 use crate::scheduler::dispatch::ReadRequest;
 use crate::scheduler::membership::ConsumerState;
 use crate::scheduler::registration::Declaration;
-use crate::scheduler::routing::{admitted, lane_number};
+use crate::scheduler::routing::{admitted, group_hash_for, lane_number};
 use crate::scheduler::seeking::Seek;
 use crate::store::Store;
 use crate::store::inspect::Overview;
@@ -62,6 +63,28 @@ struct LogReader {
     head: watch::Receiver<Position>,
 }
 
+impl LogReader {
+    /// A saga's events, each after the hash of the group that all nodes give it.
+    async fn routed(
+        &self,
+        assignment: &Assignment,
+        records: impl Iterator<Item = &Arc<Record>>,
+    ) -> Result<Vec<(i64, Arc<Record>)>> {
+        let definition = &self.consumer.definition;
+        let mut events: Vec<_> = records.map(|it| admitted(definition, it.clone())).collect();
+        if assignment.lanes.len() > 1 {
+            let proposed: Vec<_> = events.iter().map(|(hash, it)| (it.position, *hash)).collect();
+            let agreed = self.node.store.agree_on_groups(assignment.key, &proposed).await?;
+            // One that is missing has been pruned, so every lane has passed it.
+            for (hash, record) in &mut events {
+                let found = agreed.binary_search_by_key(&record.position, |it| it.0);
+                *hash = found.map_or(*hash, |at| agreed[at].1);
+            }
+        }
+        Ok(events)
+    }
+}
+
 #[async_trait]
 impl Reader for LogReader {
     async fn read(&mut self, wants: &[ReadRequest]) -> Result<Vec<LaneEvents>> {
@@ -94,27 +117,23 @@ impl Reader for LogReader {
         let first = page.partition_point(|record| record.position <= after);
         let wanted = page[first..].iter().take_while(|record| record.position <= end);
         let wanted = wanted.filter(|record| assignment.interest.wants(record.envelope.name()));
-        let mut wanted: Vec<_> =
-            wanted.map(|record| admitted(definition, record.clone())).collect();
-        if definition.saga.is_some() && lanes > 1 {
-            let proposed: Vec<_> = wanted.iter().map(|(hash, it)| (it.position, *hash)).collect();
-            let agreed = self.node.store.agree_on_groups(assignment.key, &proposed).await?;
-            // One that is missing has been pruned, so every lane has passed it.
-            for (hash, record) in &mut wanted {
-                let found = agreed.binary_search_by_key(&record.position, |it| it.0);
-                *hash = found.map_or(*hash, |at| agreed[at].1);
-            }
-        }
-        for (hash, record) in wanted {
-            let position = record.position;
+        // The index of the request that wants the event, if any does.
+        let request_for = |hash, position| {
             let number = if lanes > 1 { lane_number(hash, lanes as u32) } else { 0 };
-            let at = wanted_at[number as usize];
-            let Some(at) =
-                at.filter(|&at| (wants[at].after + 1..=wants[at].through).contains(&position))
-            else {
-                continue;
-            };
-            events[at].push((hash, record));
+            wanted_at[number as usize]
+                .filter(|&at| (wants[at].after + 1..=wants[at].through).contains(&position))
+        };
+        if definition.saga.is_some() {
+            for (hash, record) in self.routed(&assignment, wanted).await? {
+                let Some(at) = request_for(hash, record.position) else { continue };
+                events[at].push((hash, record));
+            }
+        } else {
+            for record in wanted {
+                let hash = group_hash_for(definition, record);
+                let Some(at) = request_for(hash, record.position) else { continue };
+                events[at].push((hash, record.clone()));
+            }
         }
         let moved = wants.iter().zip(events).filter(|(want, _)| want.after < end);
         Ok(moved

@@ -81,11 +81,11 @@ impl Handlers for PostgresHandlers {
         session: &mut Session<'_>,
         BeginOptions { label, isolation, keys }: BeginOptions<'_>,
     ) -> Result<Option<Vec<DeliveryKey>>> {
-        let (schema, level) = (&self.schema, isolation.map_or("", setting));
-        let level = level.trim_start_matches("set transaction");
+        let schema = &self.schema;
+        let level = isolation.map(|it| format!("{}; ", setting(it))).unwrap_or_default();
         let (lanes, positions) = (array(keys, |it| it.0), array(keys, |it| it.1));
         let script = format!(
-            "begin{level}; select * from {schema}.begin_handler('{label}', '{lanes}', '{positions}')"
+            "begin; {level}select * from {schema}.begin_handler('{label}', '{lanes}', '{positions}')"
         );
         let fresh = session.fetch_script(script).await?;
         session.set_in_transaction(true);
