@@ -181,7 +181,9 @@ pub fn consumer(consumer: &Consumer<'_>) -> TokenStream {
         #(#rates)*
 
         fn __eventbus_registration() -> ::eventbus::Registration {
-            (__EVENTBUS_TAKES.register)(#id, #config, &[#state #(#requirements),*], #adapter)
+            ::eventbus::__private::registration(
+                __EVENTBUS_TAKES.message, #id, #config, &[#state #(#requirements),*], #adapter,
+            )
         }
 
         ::eventbus::__private::inventory::submit! {
@@ -202,12 +204,13 @@ fn adapter(consumer: &Consumer<'_>) -> TokenStream {
     let owner = owner.map(|owner| quote!(<#owner>::));
     let state = receiver(consumer)
         .map(|it| quote!(&*<#it as ::eventbus::FromAttempt<'_>>::from_attempt(&mut #call)?,));
+    let one = quote! {
+        __EVENTBUS_TAKES.one(&*::eventbus::__private::shared(&#call, __EVENTBUS_TAKES.message)?)
+    };
     let event = match passing {
-        Passing::Reference => quote!(&*(__EVENTBUS_TAKES.one)(&#call)?),
+        Passing::Reference => one,
         Passing::Slice => quote!(&*__EVENTBUS_TAKES.many(&#call)?),
-        Passing::Value => {
-            quote!(::eventbus::__private::owned::<#event>((__EVENTBUS_TAKES.one)(&#call)?))
-        }
+        Passing::Value => quote!(::eventbus::__private::owned::<#event>(#one)),
     };
     let parameters = parameters.iter().map(|parameter| {
         let (conditions, ty) = (conditions(&parameter.attrs), &parameter.ty);
@@ -312,11 +315,11 @@ pub fn config(arguments: &ConsumerArguments) -> TokenStream {
     if let Some(key) = arguments.key.as_ref().map(|it| &it.value) {
         // Through a closure, the function's answer may borrow from the event.
         let text = quote!(::eventbus::__private::key_text(&#key(__event, __envelope)));
-        config = quote!((__EVENTBUS_TAKES.key)(#config, |__event, __envelope| #text));
+        config = quote!(__EVENTBUS_TAKES.key(#config, |__event, __envelope| #text));
     }
     config.extend(arguments.ignores.iter().map(text).map(|it| quote!(.ignores(#it))));
     match &arguments.filter {
-        Some(keep) => quote!((__EVENTBUS_TAKES.filter)(#config, #keep)),
+        Some(keep) => quote!(__EVENTBUS_TAKES.filter(#config, #keep)),
         None => config,
     }
 }

@@ -1,6 +1,6 @@
 //! A consumer, ready to be run.
 
-use std::any::{Any, TypeId, type_name};
+use std::any::{Any, TypeId};
 use std::fmt;
 use std::sync::Arc;
 
@@ -16,6 +16,7 @@ use crate::consumer::parameters::Requirement;
 use crate::drivers::{self, HandlerConnection};
 use crate::event::Probe;
 use crate::event::message::Message;
+use crate::event::message_type::MessageType;
 use crate::event::record::Record;
 
 type Answer<'a> = BoxFuture<'a, Result<(), Failure>>;
@@ -43,7 +44,7 @@ impl Registration {
         E: Message,
         Handled: Future<Output: HandlerResult<Kind>> + Send + 'static,
     {
-        Self::typed::<E>(id.into(), config, &[], move |attempt| {
+        Self::typed(E::__TYPE, id.into(), config, &[], move |attempt| {
             answer(attempt.decode().and_then(|event| Delivery::new(event, &attempt)).map(&handler))
         })
     }
@@ -58,7 +59,7 @@ impl Registration {
         E: Message,
         Handled: Future<Output: HandlerResult<Kind>> + Send + 'static,
     {
-        Self::typed::<E>(id.into(), config, &[], move |attempt| {
+        Self::typed(E::__TYPE, id.into(), config, &[], move |attempt| {
             answer(Batch::new(&attempt).map(&handler))
         })
         .taking_batches(true)
@@ -81,7 +82,7 @@ impl Registration {
         Handled: HandlerResult<Kind> + 'static,
     {
         let transaction = drivers::requirement::<C>();
-        Self::typed::<E>(id.into(), config, &[transaction], move |mut attempt| {
+        Self::typed(E::__TYPE, id.into(), config, &[transaction], move |mut attempt| {
             let delivery = attempt.decode().and_then(|event| Delivery::new(event, &attempt));
             answer(delivery.and_then(|it| Ok(handler(it, attempt.take_connection()?))))
         })
@@ -115,16 +116,17 @@ impl Registration {
         }
     }
 
-    pub(crate) fn typed<M: Message>(
+    pub(crate) fn typed(
+        takes: MessageType,
         id: String,
         config: Config,
         requirements: &[Requirement],
         handler: impl for<'a> Fn(Attempt<'a>) -> Answer<'a> + Send + Sync + 'static,
     ) -> Self {
-        let (probes, requirements) = (M::__probes(), requirements.to_vec());
+        let (probes, requirements) = (takes.probes(), requirements.to_vec());
         let definition =
             Definition { id, config, probes, requirements, handler: boxed(handler), saga: None };
-        let takes = (TypeId::of::<M>(), type_name::<M>());
+        let takes = (takes.id, takes.name());
         Self { definition, takes, takes_batches: false, mistake: None }
     }
 

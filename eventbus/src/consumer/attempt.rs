@@ -82,7 +82,7 @@ impl<'a> Attempt<'a> {
     /// The events of a batch.
     pub(crate) fn decode_all<M>(
         &self,
-        restore: fn(&Record) -> Result<M, DecodeError>,
+        restore: impl Fn(&Record) -> Result<M, DecodeError>,
     ) -> Result<Vec<M>, Failure> {
         let restored = self.events.iter().map(|event| restore(&event.record));
         restored.collect::<Result<_, _>>().map_err(Failure::permanent)

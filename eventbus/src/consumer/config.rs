@@ -1,6 +1,6 @@
 //! A consumer's options, and their defaults.
 
-use std::any::{TypeId, type_name};
+use std::any::TypeId;
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,6 +9,7 @@ use super::flow::{FlowLimits, RATE_FORM, interval_of};
 use crate::error::DecodeError;
 use crate::event::envelope::Envelope;
 use crate::event::message::{Message, Selection};
+use crate::event::message_type::{MessageType, view};
 use crate::event::record::Record;
 use crate::time::LONGEST_WAIT;
 
@@ -267,9 +268,17 @@ impl Config {
 
     /// Skips the events that `keep` rejects. `M` must be the type that the consumer takes.
     pub fn filter<M: Message>(self, keep: impl Fn(&M) -> bool + Send + Sync + 'static) -> Self {
-        let keep = Arc::new(move |record: &Record| Ok(keep(&*record.shared()?)));
-        let filter = Filter { keep, takes: TypeId::of::<M>(), type_name: type_name::<M>() };
-        Self { filter: Some(filter), ..self }
+        self.filter_of(M::__TYPE, keep)
+    }
+
+    /// `takes` is the type of `M`.
+    pub(crate) fn filter_of<M: 'static>(
+        self,
+        takes: MessageType,
+        keep: impl Fn(&M) -> bool + Send + Sync + 'static,
+    ) -> Self {
+        let keep = Arc::new(move |record: &Record| Ok(keep(view(&*record.shared_of(&takes)?))));
+        Self { filter: Some(Filter { keep, takes: takes.id, type_name: takes.name() }), ..self }
     }
 
     /// The names that a consumer of [`RawEvent`](crate::RawEvent) takes, such as `device.*`.
@@ -355,13 +364,19 @@ impl Config {
         self,
         key: impl Fn(&M, &Envelope) -> Key + Send + Sync + 'static,
     ) -> Self {
+        self.key_of(M::__TYPE, key)
+    }
+
+    /// `takes` is the type of `M`.
+    pub(crate) fn key_of<M: 'static, Key: fmt::Display>(
+        self,
+        takes: MessageType,
+        key: impl Fn(&M, &Envelope) -> Key + Send + Sync + 'static,
+    ) -> Self {
         let find = Arc::new(move |record: &Record| {
-            Ok(key(&*record.shared()?, &record.envelope).to_string())
+            Ok(key(view(&*record.shared_of(&takes)?), &record.envelope).to_string())
         });
-        Self {
-            key: Some(OwnKey { find, takes: TypeId::of::<M>(), type_name: type_name::<M>() }),
-            ..self
-        }
+        Self { key: Some(OwnKey { find, takes: takes.id, type_name: takes.name() }), ..self }
     }
 
     /// The ordering that its lanes are made for. No store can work out a `key` function, so such a

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use wildmatch::WildMatch;
 
 use super::envelope::Envelope;
+use super::message_type::{CHECKED, MessageType};
 use super::record::{ERASED, Record, SAGA};
 use crate::error::DecodeError;
 use crate::event::{Event, Probe};
@@ -24,6 +25,9 @@ pub trait Message: Send + Sync + Sized + 'static {
     #[doc(hidden)]
     const IS_RAW: bool = false;
 
+    #[doc(hidden)]
+    const __TYPE: MessageType = MessageType::of::<Self>();
+
     /// The event types that it stands for. None means that the consumer's pattern decides.
     #[doc(hidden)]
     fn __probes() -> Vec<&'static Probe>;
@@ -35,14 +39,14 @@ pub trait Message: Send + Sync + Sized + 'static {
 #[diagnostic::do_not_recommend]
 impl<E: Event> Message for E {
     const ALWAYS_HAS_KEY: bool = E::HAS_KEY;
+    const __TYPE: MessageType = MessageType::of_event::<E>();
 
     fn __probes() -> Vec<&'static Probe> {
         vec![E::probe()]
     }
 
     fn __restore(record: &Record) -> Result<Self, DecodeError> {
-        let event = E::probe().restore(record)?.downcast();
-        event.map(|event| *event).map_err(|_| DecodeError::new(E::NAME, "its probe is not its own"))
+        Ok(*Self::__TYPE.restore(record)?.downcast().expect(CHECKED))
     }
 }
 

@@ -6,6 +6,7 @@ pub(crate) mod finite;
 pub(crate) mod headers;
 pub(crate) mod limits;
 pub(crate) mod message;
+pub(crate) mod message_type;
 pub(crate) mod record;
 mod round_trip;
 
@@ -151,21 +152,38 @@ pub trait Storable: Send + Sync + 'static {
 
 #[diagnostic::do_not_recommend]
 impl<T: Serialize + DeserializeOwned + Send + Sync + 'static> Storable for T {
-    const CODEC: Codec = Codec {
-        encode: |value| {
-            let value = value.downcast_ref::<T>().ok_or("the value is of another type")?;
-            let json = serde_json::to_string(value)?;
-            // NaN and the infinities are written as `null`, which an `Option` reads back as `None`.
-            if json.contains("null") {
-                finite::check(value)?;
-            }
-            Ok(json)
-        },
-        decode: |json| Ok(Box::new(serde_json::from_str::<T>(json)?)),
-        same_variant: |a, b| {
-            a.downcast_ref::<T>().map(discriminant) == b.downcast_ref::<T>().map(discriminant)
-        },
+    const CODEC: Codec =
+        Codec { encode: encode::<T>, decode: decode::<T>, same_variant: same_variant::<T> };
+}
+
+// These three are compiled for each event type, so they use no combinator that would be too.
+
+fn encode<T: Serialize + 'static>(value: &AnyValue) -> Result<String, BoxError> {
+    let Some(value) = value.downcast_ref::<T>() else {
+        return Err("the value is of another type".into());
     };
+    let json = serde_json::to_string(value)?;
+    // NaN and the infinities are written as `null`, which an `Option` reads back as `None`.
+    if json.contains("null") {
+        finite::check(value)?;
+    }
+    Ok(json)
+}
+
+fn decode<T: DeserializeOwned + Send + Sync + 'static>(
+    json: &str,
+) -> serde_json::Result<Box<AnyValue>> {
+    match serde_json::from_str::<T>(json) {
+        Ok(value) => Ok(Box::new(value)),
+        Err(error) => Err(error),
+    }
+}
+
+fn same_variant<T: 'static>(a: &AnyValue, b: &AnyValue) -> bool {
+    match (a.downcast_ref::<T>(), b.downcast_ref::<T>()) {
+        (Some(a), Some(b)) => discriminant(a) == discriminant(b),
+        _ => false,
+    }
 }
 
 /// A type's way to JSON and back.

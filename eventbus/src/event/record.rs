@@ -7,6 +7,7 @@ use std::time::{Duration, SystemTime};
 
 use super::envelope::{Envelope, EventId};
 use super::message::Message;
+use super::message_type::{CHECKED, MessageType};
 use crate::error::DecodeError;
 use crate::event::{AnyValue, Probe};
 
@@ -120,20 +121,24 @@ impl Record {
         }
     }
 
-    /// The event as an `M`, decoded at most once for all the consumers that take that type.
-    pub(crate) fn shared<M: Message>(&self) -> Result<Arc<M>, DecodeError> {
+    /// The event as a value of this type, decoded at most once for all the consumers that take it.
+    pub(crate) fn shared_of(&self, wanted: &MessageType) -> Result<Arc<AnyValue>, DecodeError> {
         let known = match &self.payload {
             Payload::Json(_, decoded) => decoded.get(),
             Payload::Value(value, _) => Some(value),
         };
-        if let Some(message) = known.and_then(|value| value.clone().downcast().ok()) {
-            return Ok(message);
+        if let Some(message) = known.filter(|value| wanted.is_type_of(&***value)) {
+            return Ok(message.clone());
         }
-        let message = Arc::new(M::__restore(self)?);
+        let message = Arc::<AnyValue>::from(wanted.restore(self)?);
         if let Payload::Json(_, decoded) = &self.payload {
             decoded.get_or_init(|| message.clone());
         }
         Ok(message)
+    }
+
+    pub(crate) fn shared<M: Message>(&self) -> Result<Arc<M>, DecodeError> {
+        Ok(self.shared_of(&M::__TYPE)?.downcast().expect(CHECKED))
     }
 
     /// The event as a value of the probe's type.

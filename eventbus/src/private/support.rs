@@ -19,6 +19,7 @@ use crate::error::DecodeError;
 use crate::event::description::Description;
 use crate::event::envelope::Envelope;
 use crate::event::message::{Message, variant_for};
+use crate::event::message_type::{CHECKED, MessageType, view};
 use crate::event::record::Record;
 use crate::event::{AnyValue, Event, Probe, Storable, Upcast};
 
@@ -37,7 +38,11 @@ impl<T: Clone + Send + Sync + 'static> Duplicator<T> {
 }
 
 pub trait NotClone {
-    const DUPLICATE: Duplicate = |_| None;
+    const DUPLICATE: Duplicate = no_duplicate;
+}
+
+fn no_duplicate(_: &AnyValue) -> Option<Box<AnyValue>> {
+    None
 }
 
 impl<T> NotClone for Duplicator<T> {}
@@ -154,22 +159,37 @@ impl<M> Variants<M> {
     }
 }
 
-/// All that a consumer's expansion needs of its first parameter's type.
+/// All that a consumer's expansion needs of its first parameter's type. A method is compiled only
+/// for the consumers that call it.
 pub struct Takes<M> {
     pub has_key: bool,
     pub is_raw: bool,
-    pub one: fn(&Attempt<'_>) -> Result<Arc<M>, Failure>,
-    restore: fn(&Record) -> Result<M, DecodeError>,
-    pub filter: fn(Config, Keep<M>) -> Config,
-    pub key: fn(Config, FindKey<M>) -> Config,
-    pub register: fn(&'static str, Config, &[Requirement], Adapter) -> Registration,
+    pub message: MessageType,
+    of: PhantomData<fn() -> M>,
 }
 
-impl<M> Takes<M> {
-    /// A method, so that it is compiled only for consumers that take batches.
-    pub fn many(&self, attempt: &Attempt<'_>) -> Result<Vec<M>, Failure> {
-        attempt.decode_all(self.restore)
+impl<M: 'static> Takes<M> {
+    /// What [`shared`] has returned for this type.
+    pub fn one(self, shared: &AnyValue) -> &M {
+        view(shared)
     }
+
+    pub fn many(self, attempt: &Attempt<'_>) -> Result<Vec<M>, Failure> {
+        attempt.decode_all(|record| Ok(*self.message.restore(record)?.downcast().expect(CHECKED)))
+    }
+
+    pub fn filter(self, config: Config, keep: Keep<M>) -> Config {
+        config.filter_of(self.message, keep)
+    }
+
+    pub fn key(self, config: Config, key: FindKey<M>) -> Config {
+        config.key_of(self.message, key)
+    }
+}
+
+/// The attempt's event. One that does not decode is parked.
+pub fn shared(attempt: &Attempt<'_>, wanted: MessageType) -> Result<Arc<AnyValue>, Failure> {
+    attempt.events[0].record.shared_of(&wanted).map_err(Failure::permanent)
 }
 
 #[diagnostic::on_unimplemented(
@@ -183,15 +203,7 @@ pub trait FirstParameter: Message {}
 impl<M: Message> FirstParameter for M {}
 
 pub const fn takes<M: FirstParameter>() -> Takes<M> {
-    Takes {
-        has_key: M::ALWAYS_HAS_KEY,
-        is_raw: M::IS_RAW,
-        one: |attempt| attempt.decode(),
-        restore: M::__restore,
-        filter: Config::filter,
-        key: Config::key,
-        register: registration::<M>,
-    }
+    Takes { has_key: M::ALWAYS_HAS_KEY, is_raw: M::IS_RAW, message: M::__TYPE, of: PhantomData }
 }
 
 #[diagnostic::on_unimplemented(
@@ -204,18 +216,19 @@ pub trait Owned: Clone {}
 #[diagnostic::do_not_recommend]
 impl<M: Clone> Owned for M {}
 
-pub fn owned<M: Owned>(message: Arc<M>) -> M {
-    Arc::unwrap_or_clone(message)
+pub fn owned<M: Owned>(message: &M) -> M {
+    message.clone()
 }
 
-fn registration<M: Message>(
+pub fn registration(
+    takes: MessageType,
     id: &'static str,
     config: Config,
     requirements: &[Requirement],
     handler: Adapter,
 ) -> Registration {
     let takes_batches = config.batch.is_some();
-    Registration::typed::<M>(id.to_owned(), config, requirements, handler)
+    Registration::typed(takes, id.to_owned(), config, requirements, handler)
         .taking_batches(takes_batches)
 }
 
@@ -284,7 +297,7 @@ pub const fn state_probe<S: SagaState>(
         key_field: None,
         codec: S::CODEC,
         one_way: true,
-        duplicate: |_| None,
+        duplicate: no_duplicate,
         upcast: None,
         description,
     }
