@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::fixture::*;
 
-const AWKWARD: &str = "nul \0 'single' \"double\" \\u0000 \\ 🦀 \u{FFFF} \r\n $1";
+const AWKWARD: &str = "nul \0 'single' \"double\" \\u0000 \\ 🦀 \u{FFFF} \u{1e} \r\n $1";
 
 #[event(name = "test.sampled.v1")]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -62,8 +62,26 @@ impl TryFrom<Packed> for Record {
     }
 }
 
+#[cfg(feature = "postgres")]
 pub(crate) fn unpack(json: &str) -> Result<Vec<Arc<Record>>> {
-    let events: Vec<Packed> = serde_json::from_str(json).map_err(corrupt)?;
+    records(serde_json::from_str(json).map_err(corrupt)?)
+}
+
+/// The same, for events whose payloads come apart from them, in the same order.
+#[cfg(feature = "sqlite")]
+pub(crate) fn unpack_with<'a>(
+    json: &str,
+    mut payloads: impl Iterator<Item = &'a str>,
+) -> Result<Vec<Arc<Record>>> {
+    let mut events: Vec<Packed> = serde_json::from_str(json).map_err(corrupt)?;
+    let mismatch = || corrupt("a payload is not JSON");
+    for event in &mut events {
+        event.payload = payloads.next().ok_or_else(mismatch)?.to_owned();
+    }
+    payloads.next().map_or_else(|| records(events), |_| Err(mismatch()))
+}
+
+fn records(events: Vec<Packed>) -> Result<Vec<Arc<Record>>> {
     let records = events.into_iter().map(|it| Record::try_from(it).map(Arc::new));
     let mut records = records.collect::<Result<Vec<_>>>()?;
     // An aggregate promises no order.
