@@ -13,7 +13,6 @@ use crate::error::{Error, Result};
 use crate::store::connection::Connection;
 use crate::store::errors::answered;
 use crate::store::row::{Row, only_row};
-use crate::store::sql::deliveries::delivery_key;
 use crate::store::sql::handler_pool::ConnectionLimit;
 use crate::store::sql::handlers::{BeginOptions, Handlers};
 use crate::store::sql::session::Session;
@@ -47,7 +46,7 @@ impl Handlers for PostgresHandlers {
         }
         let (lanes, positions) = (array(keys, |it| it.0), array(keys, |it| it.1));
         let begin = query!("statements/begin_handler").bind(label).bind(lanes).bind(positions);
-        store.answers(on, begin).await?.iter().map(|it| split(it)).collect()
+        keys_in(&store.answers(on, begin).await?.concat())
     }
 
     async fn take_back(
@@ -85,11 +84,11 @@ impl Handlers for PostgresHandlers {
         let level = isolation.map(|it| format!("{}; ", setting(it))).unwrap_or_default();
         let (lanes, positions) = (array(keys, |it| it.0), array(keys, |it| it.1));
         let script = format!(
-            "begin; {level}select * from {schema}.begin_handler('{label}', '{lanes}', '{positions}')"
+            "begin; {level}select {schema}.begin_handler('{label}', '{lanes}', '{positions}')"
         );
         let fresh = session.fetch_script(script).await?;
         session.set_in_transaction(true);
-        fresh.iter().map(delivery_key).collect::<Result<_>>().map(Some)
+        keys_in(only_row(fresh)?.value()?).map(Some)
     }
 
     async fn commit(
@@ -101,13 +100,12 @@ impl Handlers for PostgresHandlers {
     ) -> Result<TransactionState> {
         let ((lanes, tokens), schema) = (lanes_and_tokens(leases), &self.schema);
         let node = &session.store.node_config.node;
-        let fence = format!("{schema}.fence('{node}', '{lanes}', '{tokens}'); commit");
-        let script = if was_lent {
-            format!(
-                "{RESUME_ROLE}; select {schema}.check_acknowledged({lane}, {position}), {fence}"
-            )
-        } else {
-            format!("select {fence}")
+        let fence = |first: &str| {
+            format!("select {schema}.fence({first}, '{node}', '{lanes}', '{tokens}'); commit")
+        };
+        let script = match was_lent {
+            true => format!("{RESUME_ROLE}; {}", fence(&format!("{lane}, {position}"))),
+            false => fence("null, null"),
         };
         state(session.fetch_script(script).await)
     }
@@ -174,6 +172,10 @@ fn lanes_and_tokens(leases: &[Lease]) -> (String, String) {
 fn array<T>(items: &[T], number: impl Fn(&T) -> i64) -> String {
     let numbers: Vec<_> = items.iter().map(|item| number(item).to_string()).collect();
     format!("{{{}}}", numbers.join(","))
+}
+
+fn keys_in(list: &str) -> Result<Vec<DeliveryKey>> {
+    list.split_terminator(',').map(split).collect()
 }
 
 fn state<T>(answer: Result<T>) -> Result<TransactionState> {

@@ -1,17 +1,30 @@
 -- Sets a handler's transaction up, acknowledges its events, and returns those that no earlier
--- transaction had.
+-- transaction had, as a list of `lane position`. Its caller is planned anew each time, which costs
+-- less for one value than for a set.
 create function {eventbus.begin_handler}(label text, lanes bigint[], positions bigint[])
-returns setof {eventbus.acknowledgement} language plpgsql as $$
+returns text language plpgsql as $$
+declare
+    -- An assignment needs no executor, as `perform` would.
+    unused text := set_config('application_name', 'eventbus ' || label, true)
+        || set_config('eventbus_outbox.role', current_setting('role'), true);
+    fresh text;
 begin
     -- A commit that the server could still lose would let a node move on from state that is gone.
-    perform set_config('application_name', 'eventbus ' || label, true),
-        set_config('eventbus_outbox.role', current_setting('role'), true),
-        case when current_setting('synchronous_commit') = 'off'
-            then set_config('synchronous_commit', 'local', true) end;
-    return query
-    insert into {eventbus.acknowledgement} (lane, position) select * from unnest(lanes, positions)
-    on conflict do nothing
-    returning *;
+    if current_setting('synchronous_commit') = 'off' then
+        unused := set_config('synchronous_commit', 'local', true);
+    end if;
+    if cardinality(lanes) = 1 then
+        insert into {eventbus.acknowledgement} (lane, position) values (lanes[1], positions[1])
+        on conflict do nothing;
+        return case when found then lanes[1] || ' ' || positions[1] else '' end;
+    end if;
+    with inserted as (
+        insert into {eventbus.acknowledgement} (lane, position) select * from unnest(lanes, positions)
+        on conflict do nothing
+        returning *
+    )
+    select coalesce(string_agg(lane || ' ' || position, ','), '') into fresh from inserted;
+    return fresh;
 end
 $$;
 
@@ -30,11 +43,16 @@ begin
 end
 $$;
 
--- Fails unless the node still holds the lanes. The token is part of a unique key, so the lock
--- makes a change of hands wait for the commit, and lets cursor saves through.
-create function {eventbus.fence}(node text, lanes bigint[], tokens bigint[])
-returns void language plpgsql as $$
+-- Does `check_acknowledged`, unless `first_lane` is null, and fails unless the node still holds the
+-- lanes. The token is part of a unique key, so the lock makes a change of hands wait for the commit,
+-- and lets cursor saves through.
+create function {eventbus.fence}(
+    first_lane bigint, first_position bigint, node text, lanes bigint[], tokens bigint[]
+) returns void language plpgsql as $$
 begin
+    if first_lane is not null and (current_setting('eventbus_outbox.role', true) <> '') is not true then
+        perform {eventbus.check_acknowledged}(first_lane, first_position);
+    end if;
     for nth in 1 .. cardinality(lanes) loop
         perform from {eventbus.lane}
         where id = lanes[nth] and token = tokens[nth] and holder = node
@@ -67,9 +85,8 @@ begin
 end
 $$;
 
-
--- `find_blocked.sql` for one group. A new event of a consumer that has rows waits for the answer, so
--- it brings its own settings and plan, and needs no transaction around it.
+-- Whether a row is in the way of a group's new event, or its lane is lost. The event waits for the
+-- answer, so this brings its own settings and plan, and needs no transaction around it.
 create function {eventbus.is_blocked}(holds boolean, of_lane bigint, of_strand bigint, held_token bigint)
 returns boolean language plpgsql stable
 set enable_seqscan = off set enable_bitmapscan = off set jit = off set plan_cache_mode = force_generic_plan

@@ -1,1 +1,1 @@
-select lane || ' ' || position as answer from {eventbus.begin_handler}($1, $2::bigint[], $3::bigint[])
+select {eventbus.begin_handler}($1, $2::bigint[], $3::bigint[]) as answer

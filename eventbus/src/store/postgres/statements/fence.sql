@@ -1,2 +1,1 @@
-select concat({eventbus.check_acknowledged}($1::bigint, $2::bigint),
-    {eventbus.fence}($3, $4::bigint[], $5::bigint[])) as answer
+select {eventbus.fence}($1::bigint, $2::bigint, $3, $4::bigint[], $5::bigint[])::text as answer
