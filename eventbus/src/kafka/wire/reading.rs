@@ -109,6 +109,7 @@ impl Decoder {
         let published_at = message.timestamp().to_millis().map_or_else(time::now, |millis| {
             time::clamped(time::from_micros(millis.saturating_mul(1000)))
         });
+        found.correlation_id.take_if(|it| **it == *id.as_bytes());
         let correlation_id = check.text("correlationid", &found.correlation_id);
         let envelope = Envelope {
             id: (*id).into(),
@@ -117,7 +118,7 @@ impl Decoder {
             occurred_at: parse_time(&found.time).unwrap_or(published_at),
             lineage: Lineage {
                 tenant: check.text("tenantid", &found.tenant).map(Into::into),
-                correlation_id: correlation_id.filter(|it| *it != id).map(Into::into),
+                correlation_id: correlation_id.map(Into::into),
                 causation_id: check.text("causationid", &found.causation_id).map(Into::into),
                 trace: hint(&found.traceparent).map(|parent| {
                     let state = hint(&found.tracestate).map(Into::into);
@@ -259,17 +260,25 @@ fn plain_headers(found: &Attributes<'_>) -> Headers {
 /// The bytes as text that every store can keep, or else with backslash escapes.
 fn storable(bytes: &[u8]) -> Result<Cow<'_, str>, Cow<'_, str>> {
     match str::from_utf8(bytes) {
-        Ok(text) if !bytes.contains(&0) => Ok(text.into()),
+        Ok(text) if !has_nul(bytes) => Ok(text.into()),
         _ => Err(bytes.escape_ascii().to_string().into()),
     }
 }
 
 /// An attribute that an event can do without, and that is dropped if it is malformed.
 fn hint<'a>(bytes: &'a Bytes<'_>) -> Option<&'a str> {
-    str::from_utf8(bytes.as_deref()?).ok().filter(|text| !text.contains('\0'))
+    str::from_utf8(bytes.as_deref()?).ok().filter(|text| !has_nul(text.as_bytes()))
+}
+
+/// With no early exit, the loop is vectorised, which is faster for text as short as a record's.
+fn has_nul(bytes: &[u8]) -> bool {
+    bytes.iter().fold(false, |found, byte| found | (*byte == 0))
 }
 
 fn is_json(content_type: &str) -> bool {
+    if content_type == "application/json" {
+        return true;
+    }
     let media_type = content_type.split(';').next().unwrap_or_default().trim();
     media_type.rsplit(['/', '+']).next().is_some_and(|it| it.eq_ignore_ascii_case("json"))
 }
