@@ -46,7 +46,7 @@ pub(crate) struct Assignment {
     pub lanes: Vec<LaneState>,
     /// Those that the store has in this node's name.
     pub own: Vec<Lease>,
-    /// Those that no live node holds.
+    /// Those that no live node holds, in the order in which to claim them.
     pub free: Vec<Lease>,
     /// Some consumer of the store takes [`Parked`].
     pub parked_is_wanted: bool,
@@ -68,13 +68,7 @@ impl Assignment {
             return Self { context, ..Self::default() };
         };
         let lanes: Vec<_> = state.lanes_for(node).cloned().collect();
-        let leases = |chosen: &dyn Fn(Option<&str>) -> bool| -> Vec<Lease> {
-            lanes
-                .iter()
-                .filter(|lane| chosen(lane.holder.as_deref()))
-                .map(|lane| lane.lease)
-                .collect()
-        };
+        let held_here = lanes.iter().filter(|lane| lane.holder.as_deref() == Some(node));
         let regrouping = Regrouping::of(state, snapshot);
         Self {
             context,
@@ -90,8 +84,8 @@ impl Assignment {
                 || regrouping.is_some_and(|it| it.may_begin()),
             member: state.member(node).cloned(),
             quota: if regrouping.is_some() { 0 } else { state.quota(node) },
-            own: leases(&|holder| holder == Some(node)),
-            free: leases(&|holder| holder.is_none_or(|it| it != node && !state.has_member(it))),
+            own: held_here.map(|lane| lane.lease).collect(),
+            free: state.free_for(node),
             lanes,
             parked_is_wanted: snapshot
                 .iter()

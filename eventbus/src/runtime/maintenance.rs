@@ -31,11 +31,15 @@ fn interval(retention: Duration) -> Duration {
 
 pub(super) async fn prune(node: Arc<Node>) {
     // Soon, so that a program which never runs for long still prunes.
-    let mut wait = interval(node.retention.get()).min(Duration::from_secs(1));
+    let soon = interval(node.retention.get()).min(Duration::from_secs(1));
+    let mut wait = soon;
     loop {
         tokio::time::sleep(wait).await;
-        let Pruned { more, retention } =
-            node.health().retry_forever("pruner", || node.store.prune()).await;
+        let pruned = node.health().retry_forever("pruner", || node.store.prune()).await;
+        let Some(Pruned { more, retention }) = pruned else {
+            wait = soon;
+            continue;
+        };
         *node.retention.0.lock() = retention;
         // A longer retention than this node's own may end with another node.
         let own = node.settings.retention_by_name.values().chain(&node.settings.retention);

@@ -28,6 +28,14 @@ const FLOOD: u32 = 64;
 /// Every change raises the revision, so this only guards against edits by hand.
 const SNAPSHOT_EVERY: Duration = Duration::from_secs(60);
 
+/// Every node reads a snapshot after every change. While changes follow each other within
+/// [`CHURN`], as they do in a deploy, a node rests this long for each node beyond [`FEW_NODES`]. So
+/// the store's load from snapshots stays level as the cluster grows.
+const REST_PER_NODE: Duration = Duration::from_millis(8);
+const FEW_NODES: usize = 10;
+const CHURN: Duration = Duration::from_secs(1);
+const LONGEST_REST: Duration = Duration::from_millis(500);
+
 const MISSED_EVENTS: &str = "this node was cut off, and the store no longer has all the events that its \
                              broadcast consumer missed; restart the node, so that it builds its state anew";
 
@@ -108,10 +116,12 @@ struct Polling<'n> {
     node: &'n Node,
     /// As of the last snapshot.
     last_snapshot: Option<(PollResult, Instant)>,
+    /// The least time to leave before the next poll.
+    rest: Duration,
 }
 
 pub(crate) async fn keep_polling(node: Arc<Node>) {
-    let mut polling = Polling { node: &node, last_snapshot: None };
+    let mut polling = Polling { node: &node, last_snapshot: None, rest: Duration::ZERO };
     let (mut backoff, mut wait) = (Backoff::default(), EAGER_POLL);
     loop {
         let before = *node.poller.head.borrow();
@@ -127,14 +137,20 @@ pub(crate) async fn keep_polling(node: Arc<Node>) {
         node.health().clear(Component::Store, "poller");
         backoff = Backoff::default();
         if !polled.behind {
-            wait = rest(&node, &polled, polled.head - before, wait).await;
+            wait = rest(&node, &polled, polled.head - before, wait, polling.rest).await;
         }
         tokio::task::coop::consume_budget().await;
     }
 }
 
 /// Waits until the next poll is due, and returns how long to wait after that one if it is idle.
-async fn rest(node: &Node, polled: &PollResult, found: Position, idle_wait: Duration) -> Duration {
+async fn rest(
+    node: &Node,
+    polled: &PollResult,
+    found: Position,
+    idle_wait: Duration,
+    at_least: Duration,
+) -> Duration {
     let longest = polled.next_delayed.unwrap_or(Duration::MAX).min(node.capabilities.idle_poll);
     let (gathering, wait) = match u32::try_from(found).unwrap_or(0) {
         FLOOD.. if !node.capabilities.durable => (EAGER_POLL, longest),
@@ -143,6 +159,7 @@ async fn rest(node: &Node, polled: &PollResult, found: Position, idle_wait: Dura
         1 => (Duration::ZERO, EAGER_POLL),
         several => (GATHERING_PER_EVENT.saturating_mul(several).min(LONGEST_GATHERING), EAGER_POLL),
     };
+    let gathering = gathering.max(at_least);
     let woken = async {
         if !gathering.is_zero() {
             tokio::time::sleep(gathering).await;
@@ -168,8 +185,14 @@ impl Polling<'_> {
             (seen.revision, &seen.server_epoch) == (polled.revision, &polled.server_epoch)
                 && at.elapsed() < SNAPSHOT_EVERY
         };
+        self.rest = Duration::ZERO;
         if wanted || !self.last_snapshot.as_ref().is_some_and(is_current) {
-            self.snapshot(&polled).await?;
+            let is_churning = self.last_snapshot.as_ref().is_some_and(|it| it.1.elapsed() < CHURN);
+            let nodes = self.snapshot(&polled).await?;
+            if is_churning {
+                let others = nodes.saturating_sub(FEW_NODES).try_into().unwrap_or(u32::MAX);
+                self.rest = REST_PER_NODE.saturating_mul(others).min(LONGEST_REST);
+            }
             self.last_snapshot = Some((polled.clone(), Instant::now()));
         }
         poller.revision.store(polled.revision, SeqCst);
@@ -184,7 +207,8 @@ impl Polling<'_> {
         Ok(polled)
     }
 
-    async fn snapshot(&self, polled: &PollResult) -> Result<()> {
+    /// Returns how many nodes the store's most widely run consumer has.
+    async fn snapshot(&self, polled: &PollResult) -> Result<usize> {
         let node = self.node;
         let context = SnapshotContext {
             snapshot: node.poller.last_poll.borrow().snapshots + 1,
@@ -224,7 +248,7 @@ impl Polling<'_> {
                 other => other?,
             }
         }
-        Ok(())
+        Ok(snapshot.iter().map(|it| it.members.len()).max().unwrap_or(0))
     }
 }
 

@@ -5,8 +5,9 @@ use std::cmp::Reverse;
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::membership::{ConsumerState, Member};
+use super::membership::{ConsumerState, LaneState, Member};
 use crate::consumer::config::Ordering;
+use crate::consumer::progress::Lease;
 
 impl ConsumerState {
     pub fn ordering_of(&self, member: &Member) -> Ordering {
@@ -28,12 +29,16 @@ impl ConsumerState {
         let mut names = self.unreadable.iter().map(|it| it.name.as_str());
         let waiting = names.find(|name| self.staying().any(|it| it.subscription.knows(name)));
         let waiting = waiting.filter(|_| !is_mixed);
+        let mut all_takes = Vec::new();
+        for takes in self.staying().map(|it| &it.subscription.takes) {
+            all_takes.extend((!all_takes.contains(&takes)).then_some(takes));
+        }
         let fitness = |member: &Member| {
             let own = &member.subscription;
             (
                 !is_mixed || self.ordering_of(member) == self.ordering,
                 waiting.map(|name| (own.handles(name), own.knows(name))),
-                self.staying().all(|other| own.takes.covers(&other.subscription.takes))
+                all_takes.iter().all(|other| own.takes.covers(other))
                     && (!is_mixed || own.takes.covers(&self.subscription.takes)),
                 own.takes.covers(&self.subscription.takes),
                 self.ordering_of(member) == self.ordering,
@@ -62,6 +67,29 @@ impl ConsumerState {
         let chosen = self.chosen();
         let rank = chosen.iter().position(|it| it.node == node);
         let rank = rank.filter(|_| self.ordering_of(member) == self.ordering);
-        rank.map_or(0, |rank| lanes / chosen.len() + usize::from(rank < lanes % chosen.len()))
+        rank.map_or(0, |rank| share(lanes, chosen.len(), rank))
     }
+
+    /// The lanes that no live node holds, in the order in which `node` should claim them. It begins
+    /// after those that the nodes before it have room for, so that no two ask for the same lane.
+    pub fn free_for(&self, node: &str) -> Vec<Lease> {
+        let is_free = |lane: &&LaneState| {
+            lane.holder.as_deref().is_none_or(|it| it != node && !self.has_member(it))
+        };
+        let mut free: Vec<_> = self.lanes_for(node).filter(is_free).map(|it| it.lease).collect();
+        if free.len() > 1 && !self.broadcast {
+            let (lanes, chosen) = (self.lanes_for(node).count(), self.chosen());
+            let room = |(rank, member): (usize, &&Member)| {
+                share(lanes, chosen.len(), rank).saturating_sub(self.lanes_held_by(member))
+            };
+            let before = chosen.iter().take_while(|it| it.node != node).enumerate();
+            let spoken_for = before.map(room).sum::<usize>() % free.len();
+            free.rotate_left(spoken_for);
+        }
+        free
+    }
+}
+
+fn share(lanes: usize, nodes: usize, rank: usize) -> usize {
+    lanes / nodes + usize::from(rank < lanes % nodes)
 }

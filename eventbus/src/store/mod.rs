@@ -167,7 +167,8 @@ pub(crate) trait Log {
     async fn deepest(&self, after: Position) -> Result<u32>;
 
     /// Deletes a bounded number of handled events, expired idempotency keys and old saga instances.
-    async fn prune(&self) -> Result<Pruned>;
+    /// `None` means that the store is busy with a change that has to come first.
+    async fn prune(&self) -> Result<Option<Pruned>>;
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -10,7 +10,7 @@ use crate::consumer::config::{Ordering, Start};
 use crate::consumer::progress::{LaneId, Lease};
 use crate::event::record::Position;
 use crate::scheduler::interest::Subscription;
-use crate::scheduler::membership::{ConsumerKey, ConsumerState, LaneState, Unreadable};
+use crate::scheduler::membership::{ConsumerKey, ConsumerState, LaneState, Member, Unreadable};
 use crate::scheduler::registration::Declaration;
 use crate::scheduler::regrouping::{DeliveryRecords, Outline, Regrouping, lanes_of};
 use crate::scheduler::seeking::{AroundTime, LogBounds, Seek};
@@ -382,5 +382,27 @@ fn beside_a_node_of_format_1_every_lane_has_a_worker() {
         consumer.members[0].ordering = None;
         consumer.lanes[0].holder = Some(consumer.members[0].node.clone());
         assert_eq!([0, 1].map(|at| consumer.quota(&consumer.members[at].node)), quotas);
+    }
+}
+
+#[test]
+fn nodes_with_one_snapshot_claim_different_lanes_and_leave_none_free() {
+    for (nodes, held) in [(2, 0), (2, 1), (3, 0), (3, 1), (5, 0)] {
+        let mut model = Model::default();
+        for _ in 0..nodes {
+            model.start(release(IDS[0], Ordering::Keyed, &["a.v1"]));
+        }
+        let consumer = &mut model.snapshot[0];
+        let holder = consumer.members[0].node.clone();
+        for (at, lane) in consumer.lanes.iter_mut().enumerate() {
+            lane.holder = (at < held).then(|| holder.clone());
+        }
+        let mut claimed = Vec::new();
+        for Member { node, .. } in &consumer.members {
+            let room = consumer.quota(node) - if *node == holder { held } else { 0 };
+            claimed.extend(consumer.free_for(node).into_iter().take(room));
+        }
+        claimed.sort_unstable();
+        assert_eq!(claimed, Vec::from_iter(consumer.lanes[held..].iter().map(|it| it.lease)));
     }
 }

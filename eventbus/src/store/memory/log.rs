@@ -265,7 +265,7 @@ impl Log for MemoryStore {
         Ok(deepest.iter().find(|(position, _)| *position > after).map_or(0, |(_, depth)| *depth))
     }
 
-    async fn prune(&self) -> Result<Pruned> {
+    async fn prune(&self) -> Result<Option<Pruned>> {
         let (now, clock) = (self.node_config.clock.instant(), self.node_config.clock.time());
         let mut state = self.state.lock();
         let log = &mut state.log;
@@ -306,6 +306,6 @@ impl Log for MemoryStore {
         let retention = state.retention.general();
         drop(state);
         drop(pruned);
-        Ok(Pruned { more: false, retention })
+        Ok(Some(Pruned { more: false, retention }))
     }
 }

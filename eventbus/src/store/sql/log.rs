@@ -208,7 +208,7 @@ impl Log for SqlStore {
         Ok(if pruned > after { u32::MAX } else { deepest })
     }
 
-    async fn prune(&self) -> Result<Pruned> {
+    async fn prune(&self) -> Result<Option<Pruned>> {
         super::pruning::prune(self).await
     }
 }

@@ -19,10 +19,13 @@ const STEP: usize = 2000;
 /// How long the broadcast lanes of a node that was taken for dead wait for it to come back.
 const LAPSED_LANES_KEPT: Duration = Duration::from_secs(24 * 60 * 60);
 
-pub(super) async fn prune(store: &SqlStore) -> Result<Pruned> {
+pub(super) async fn prune(store: &SqlStore) -> Result<Option<Pruned>> {
     let mut session = store.begin().await?;
-    // The lock keeps a seek or a registration from moving a cursor back meanwhile.
-    let pruned = only_row(session.fetch(query!("statements/lock_meta")).await?)?.value()?;
+    // The lock keeps a seek or a registration from moving a cursor back meanwhile. Pruning does not
+    // queue for it, so that it holds up no nodes that start or stop together.
+    let Some(pruned) = session.numbers(query!("statements/try_lock_meta")).await?.pop() else {
+        return session.commit().await.map(|()| None);
+    };
     let mut retention = settle_retention(&mut session).await?;
     let mut more = sweep_log(&mut session, pruned, &mut retention).await?;
     more |= prune_log(&mut session, pruned, retention.longest()).await?;
@@ -42,7 +45,7 @@ pub(super) async fn prune(store: &SqlStore) -> Result<Pruned> {
     let lapsed = session.numbers(lapsed).await?;
     abandon_lanes(&mut session, lapsed).await?;
     session.commit().await?;
-    Ok(Pruned { more, retention: retention.general() })
+    Ok(Some(Pruned { more, retention: retention.general() }))
 }
 
 struct Step {

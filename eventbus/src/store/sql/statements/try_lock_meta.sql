@@ -1,0 +1,2 @@
+select pruned_through from {eventbus.meta}
+{for update skip locked}
