@@ -44,6 +44,7 @@ pub enum Error {
         /// The way out.
         fix: String,
         /// The limit is on a backlog, which consumers may work off.
+        #[doc(hidden)]
         temporary: bool,
     },
 

@@ -96,7 +96,7 @@ pub struct ConsumerStatus {
     /// The calls that have outlasted [`slow_handler`](crate::Builder::slow_handler), longest first.
     pub slow_handlers: Vec<SlowHandler>,
     /// The live nodes on which it is broadcast and has missed events.
-    pub nodes_with_gaps: usize,
+    pub nodes_with_missed_events: usize,
     /// The records of a source other than the log that it has passed over as no event of anyone's.
     pub skipped: Vec<SkippedRecords>,
     /// Its limits, and what waits by design.
@@ -238,7 +238,7 @@ fn describe(consumer: &ConsumerState, unreached: Waiting, overview: &Overview) -
             .map(|it| UnreadableEvents { name: it.name.clone(), waiting: it.live, parked: it.dead })
             .collect(),
         slow_handlers,
-        nodes_with_gaps: live().filter(|member| member.missed_events).count(),
+        nodes_with_missed_events: live().filter(|member| member.missed_events).count(),
         skipped: skipped
             .map(|it| SkippedRecords {
                 topic: it.topic.clone(),

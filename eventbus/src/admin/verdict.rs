@@ -241,9 +241,11 @@ fn problems_of(consumer: &ConsumerStatus) -> Vec<Problem> {
         );
         note(ProblemKind::SlowHandler, *running_for >= FAR_BEHIND, summary);
     }
-    if consumer.nodes_with_gaps > 0 {
-        let summary =
-            format!("Has missed events on {}.", counted(consumer.nodes_with_gaps as u64, "node"));
+    if consumer.nodes_with_missed_events > 0 {
+        let summary = format!(
+            "Has missed events on {}.",
+            counted(consumer.nodes_with_missed_events as u64, "node")
+        );
         note(ProblemKind::MissedEvents, true, summary);
     }
     if held {

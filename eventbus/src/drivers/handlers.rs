@@ -53,7 +53,7 @@ pub trait ConnectionPool: Send + Sync + 'static {
 }
 
 /// What a layer can ask [`Attempt::connection`] for: any [`HandlerConnection`], and
-/// `tokio_postgres::Transaction`.
+/// `tokio_postgres::Transaction`. Never implement it by hand.
 pub trait LayerConnection {
     /// The reference that it gets.
     type Borrowed<'a>;

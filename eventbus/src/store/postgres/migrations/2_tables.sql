@@ -1,4 +1,5 @@
--- Stored format 2. Nodes that know only format 1 may be running, so it adds and never rewrites.
+-- Stored format 2. Nodes that know only format 1 may be running, so it keeps all that they
+-- use, and rewrites no table.
 
 alter table {eventbus.consumer}
     add column ignores text not null default '[]',
@@ -56,7 +57,8 @@ alter table {eventbus.lane} add column began_at bigint,
     -- The position and the index of each record header whose reading has ended a process.
     add column bad_headers text not null default '[]';
 
--- The names of such events, and since when each has waited. A name may be too long for an index.
+-- The names of events that a consumer cannot read, and since when each has waited. A name may be too
+-- long for an index.
 create table {eventbus.unreadable} (
     consumer bigint not null,
     name_hash bigint not null,

@@ -1,4 +1,5 @@
--- Stored format 2. Nodes that know only format 1 may be running, so it adds and never rewrites.
+-- Stored format 2. Nodes that know only format 1 may be running, so it keeps all that they
+-- use, and rewrites no table.
 -- PostgreSQL's migration says what each column is for.
 
 alter table eventbus_consumer add column ignores text not null default '[]';
