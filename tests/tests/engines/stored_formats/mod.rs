@@ -4,6 +4,8 @@
 //! format raises `FORMAT`, and adds its samples with
 //! `EVENTBUS_TEST_KEEP_SAMPLES=1 tests/run -- cargo test --all-features --test engines today`.
 
+mod since_format_2;
+
 use std::path::PathBuf;
 
 use eventbus::{Builder, EventId, OnExhausted, Seek};
@@ -42,6 +44,7 @@ fn occurred_at() -> SystemTime {
 /// Tick 2 fails everywhere, and 3 has the same key. No consumer has seen 5 or 6, 7 is a delayed
 /// event that is due, and 8 is one that is not.
 async fn fill(harness: &Harness) {
+    since_format_2::fill(harness).await;
     Ledger::create(harness.database()).await;
     let spies = std::array::from_fn(|_| Spy::failing([2]));
     let broker = harness.run(node(harness, &spies)).await;
@@ -58,6 +61,7 @@ async fn fill(harness: &Harness) {
     publisher.publish_all([keyed(KEY, 5), keyed(KEY, 6)]).await.unwrap();
     publisher.publish(keyed(KEY, 7)).at(SystemTime::UNIX_EPOCH).await.unwrap();
     publish_the_reminder(&publisher).await;
+    since_format_2::publish_the_last(&publisher).await;
     publisher.stop().await.unwrap();
 }
 
@@ -66,11 +70,15 @@ async fn publish_the_reminder(broker: &Broker) -> EventId {
     reminder.tenant("acme").idempotency_key("reminder").await.unwrap()
 }
 
+/// A time in SQL.
+fn long_ago(database: &Database) -> &'static str {
+    if database.is_sqlite() { "0" } else { "'epoch'" }
+}
+
 async fn drain(harness: &Harness) {
     let (database, spies) = (harness.database(), std::array::from_fn(|_| Spy::new()));
     // Time passes for the retries.
-    let rows = database.table("delivery");
-    let long_ago = if database.is_sqlite() { "0" } else { "'epoch'" };
+    let (rows, long_ago) = (database.table("delivery"), long_ago(database));
     database
         .execute(&format!("update {rows} set due_at = {long_ago} where due_at is not null"))
         .await;
@@ -161,10 +169,18 @@ async fn format_1_opens_and_drains(harness: &Harness) {
 }
 
 #[apply(sql)]
+async fn format_2_opens_and_drains(harness: &Harness) {
+    restore(harness, 2).await;
+    since_format_2::drain(harness).await;
+    drain(harness).await;
+}
+
+#[apply(sql)]
 async fn the_same_history_drains_when_written_today(harness: &Harness) {
     fill(harness).await;
     if std::env::var_os("EVENTBUS_TEST_KEEP_SAMPLES").is_some() {
         keep(harness).await;
     }
+    since_format_2::drain(harness).await;
     drain(harness).await;
 }
