@@ -52,8 +52,10 @@ pub struct Problem {
     pub kind: ProblemKind,
     /// How urgent it is.
     pub health: Health,
-    /// The ID of the consumer that has it, unless it is the whole store's.
+    /// The ID of the consumer that has it, unless it is a schedule's or the whole store's.
     pub consumer: Option<String>,
+    /// The ID of the schedule that has it, if one does.
+    pub schedule: Option<String>,
     /// What it is, in a sentence with figures.
     pub summary: String,
     /// What to do.
@@ -124,7 +126,8 @@ impl ProblemKind {
     fn of(self, consumer: Option<&str>, failing: bool, summary: String) -> Problem {
         let health = if failing { Health::Failing } else { Health::Warning };
         let consumer = consumer.map(str::to_owned);
-        Problem { kind: self, health, consumer, summary, advice: self.advice().to_owned() }
+        let advice = self.advice().to_owned();
+        Problem { kind: self, health, consumer, schedule: None, summary, advice }
     }
 }
 
@@ -158,6 +161,7 @@ pub(super) fn judge(mut status: Status) -> Status {
 fn problem_of_schedule(schedule: &ScheduleStatus) -> Option<Problem> {
     let ScheduleStatus { id, overdue, paused, error, .. } = schedule;
     let problem = |failing, what: &str, advice: &str| Problem {
+        schedule: Some(id.clone()),
         advice: advice.to_owned(),
         ..ProblemKind::Schedule.of(None, failing, format!("The schedule {id} {what}."))
     };

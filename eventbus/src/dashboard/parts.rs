@@ -142,7 +142,7 @@ pub(super) fn oldest(consumer: &ConsumerStatus) -> String {
 pub(super) fn problems<'a>(visit: &Visit, problems: impl Iterator<Item = &'a Problem>) -> Markup {
     html! {
         ul.problems {
-            @for Problem { kind, health, consumer, summary, advice } in problems {
+            @for Problem { kind, health, consumer, summary, advice, .. } in problems {
                 li class=(format!("card {health}")) {
                     div {
                         span class=(format!("state {health}")) { (health.to_string()) }

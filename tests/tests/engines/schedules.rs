@@ -97,6 +97,7 @@ async fn a_function_that_panics_is_failing_and_its_time_stays_due(harness: &Harn
     eventually("the error", async || stored(&broker).await.error.is_some()).await;
     let status = broker.admin().status().await.unwrap();
     assert_eq!((status.problems[0].kind, status.health), (ProblemKind::Schedule, Health::Failing));
+    assert_eq!(status.problems[0].schedule.as_ref(), Some(&status.schedules[0].id));
     assert_mentions(&status.problems[0].summary, &["broken", "no calendar"]);
     assert!(status.schedules[0].last.is_none() && status.schedules[0].next.unwrap() <= status.at);
 }

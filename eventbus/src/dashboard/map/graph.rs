@@ -147,9 +147,7 @@ fn event(name: &str, per_second: f64) -> Node {
 }
 
 fn schedule(it: &ScheduleStatus, status: &Status) -> Node {
-    // A schedule's problem names it only in its summary.
-    let subject = format!("The schedule {} ", it.id);
-    let problem = status.problems.iter().find(|it| it.summary.starts_with(&subject));
+    let problem = status.problems.iter().find(|problem| problem.schedule.as_ref() == Some(&it.id));
     let mut notes = vec!["schedule".to_owned(), it.when.clone()];
     notes.extend(problem.map(|_| words::schedule_state(it).to_owned()));
     let health = problem.map_or(Health::Healthy, |it| it.health);
