@@ -9,6 +9,7 @@ use super::snapshot::snapshot;
 use super::statement::Query;
 use super::{SqlStore, codec, seeking};
 use crate::consumer::dead_letter::{DeadLetter, DeadLetterFilter};
+use crate::consumer::progress::{GroupId, LaneId};
 use crate::error::Result;
 use crate::event::record::Position;
 use crate::scheduler::membership::{ConsumerKey, ConsumerState};
@@ -71,58 +72,63 @@ impl Control for SqlStore {
     }
 
     async fn resubmit(&self, references: &[&str]) -> Result<usize> {
-        self.change_dead_letters(query!("statements/resubmit"), references, false).await
+        let mut session = self.begin().await?;
+        let changed = change_rows(&mut session, query!("statements/resubmit"), references).await?;
+        // Each row itself, and the one behind it.
+        let own = changed.places.iter().filter(|it| changed.locked.contains(&it.0.lane));
+        let rows = own.flat_map(|&(it, at)| {
+            [at - 1, at].map(|at| [it.lane.into(), it.hash.into(), at.into()])
+        });
+        let demote =
+            query!("statements/demote_followers").given(&["lane", "strand", "position"], rows);
+        changed.commit(session, demote).await
     }
 
     async fn discard(&self, references: &[&str]) -> Result<usize> {
-        self.change_dead_letters(query!("statements/discard"), references, true).await
+        let mut session = self.begin().await?;
+        let changed = change_rows(&mut session, query!("statements/discard"), references).await?;
+        let keys = changed.places.iter().map(|(group, at)| (group.lane, *at));
+        let retract = given_keys(query!("statements/retract_acknowledgements"), keys);
+        changed.commit(session, retract).await
     }
 }
 
-impl SqlStore {
-    /// `change` returns the `consumer, lane, strand, position` of each row that it changed.
-    async fn change_dead_letters<'a>(
-        &self,
-        change: Query<'a>,
-        references: &[&'a str],
-        deletes: bool,
-    ) -> Result<usize> {
-        let mut session = self.begin().await?;
-        let of_chosen = |query: Query<'a>| {
-            query.given_list("wanted", references.iter().map(|it| sought(Some(it))))
-        };
-        // A save that is under way may change which row is the first of its group.
-        let locked = session.numbers(of_chosen(query!("statements/lock_parking_lanes"))).await?;
-        let (mut consumers, mut places) = (Vec::new(), Vec::new());
-        for row in &session.fetch(of_chosen(change)).await? {
-            consumers.push(row.get::<ConsumerKey>("consumer")?);
-            places.push((group(row)?, row.get::<Position>("position")?));
-        }
-        let changed = places.len();
-        if changed == 0 {
+/// The dead letters that a transaction has resubmitted or discarded.
+struct ChangedRows {
+    locked: Vec<LaneId>,
+    consumers: Vec<ConsumerKey>,
+    places: Vec<(GroupId, Position)>,
+}
+
+/// `change` returns the `consumer, lane, strand, position` of each row that it changed.
+async fn change_rows<'a>(
+    session: &mut Session<'_>,
+    change: Query<'a>,
+    references: &[&'a str],
+) -> Result<ChangedRows> {
+    let of_chosen =
+        |query: Query<'a>| query.given_list("wanted", references.iter().map(|it| sought(Some(it))));
+    // A save that is under way may change which row is the first of its group.
+    let locked = session.numbers(of_chosen(query!("statements/lock_parking_lanes"))).await?;
+    let (mut consumers, mut places) = (Vec::new(), Vec::new());
+    for row in &session.fetch(of_chosen(change)).await? {
+        consumers.push(row.get("consumer")?);
+        places.push((group(row)?, row.get("position")?));
+    }
+    Ok(ChangedRows { locked, consumers, places })
+}
+
+impl ChangedRows {
+    /// Runs `follow_up`, has the consumers load their rows again, and returns the number of rows.
+    async fn commit(self, mut session: Session<'_>, follow_up: Query<'_>) -> Result<usize> {
+        if self.places.is_empty() {
             return session.commit().await.map(|()| 0);
         }
-        if deletes {
-            let keys = places.iter().map(|(group, at)| (group.lane, *at));
-            session.run(given_keys(query!("statements/retract_acknowledgements"), keys)).await?;
-        } else {
-            // Each row itself, and the one behind it.
-            let own = places.iter().filter(|it| locked.contains(&it.0.lane));
-            let rows = own.flat_map(|&(it, at)| {
-                [at - 1, at].map(|at| [it.lane.into(), it.hash.into(), at.into()])
-            });
-            session
-                .run(
-                    query!("statements/demote_followers")
-                        .given(&["lane", "strand", "position"], rows),
-                )
-                .await?;
-        }
+        session.run(follow_up).await?;
         session.run(query!("statements/lock_meta")).await?;
-        session
-            .run(query!("statements/raise_rows_revision").given_list("changed", consumers))
-            .await?;
-        session.commit_revision().await.map(|()| changed)
+        let raise = query!("statements/raise_rows_revision").given_list("changed", self.consumers);
+        session.run(raise).await?;
+        session.commit_revision().await.map(|()| self.places.len())
     }
 }
 
