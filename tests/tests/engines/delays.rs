@@ -39,9 +39,10 @@ async fn an_event_that_is_not_due_holds_back_neither_others_nor_settled(harness:
 #[apply(any_engine)]
 async fn settled_waits_for_all_that_is_already_due(harness: &Harness) {
     let (broker, spy) = watched(harness).await;
-    broker.publish_all(ticks(0..2500)).at(SystemTime::UNIX_EPOCH).await.unwrap();
+    // More than PostgreSQL's relay releases in a pass.
+    broker.publish_all(ticks(0..8500)).at(SystemTime::UNIX_EPOCH).await.unwrap();
     broker.settled().await.unwrap();
-    assert!(spy.calls() == numbers(0..2500));
+    assert!(spy.calls() == numbers(0..8500));
 }
 
 #[apply(any_engine)]

@@ -12,7 +12,8 @@ use crate::fixture::*;
 
 #[tokio::test]
 async fn order_does_not_depend_on_where_a_row_lies_in_the_outbox() {
-    const TASKS: u32 = 4500;
+    // More than a pass of the relay moves.
+    const TASKS: u32 = 12_000;
     let (database, seen) = (PostgresDatabase::new().await, Recorder::new());
     let (pool, consumer) = (database.pool().await, || recording(Config::fifo(), &seen));
     node(&database, consumer()).await.stop().await.unwrap();

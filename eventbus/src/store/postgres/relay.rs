@@ -11,7 +11,9 @@ use crate::store::row::{Row, corrupt, only_row};
 use crate::store::sql::statement::Query;
 use crate::store::sql::{SqlStore, packed};
 
-const CHUNK: usize = 2000;
+/// The most events in a pass. Each pass waits for its commit, so a backlog drains faster in long
+/// ones; this many take under a tenth of a second.
+const CHUNK: usize = 8000;
 
 const CALL: &str = include_str!("statements/relay.sql");
 
