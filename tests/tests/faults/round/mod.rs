@@ -32,7 +32,7 @@ async fn a_short_round_of_faults_breaks_no_guarantee() {
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-#[ignore = "takes a quarter of an hour on an idle machine"]
+#[ignore = "takes half an hour on an idle machine"]
 async fn a_long_round_of_faults_breaks_no_guarantee() {
     play(Cluster::new(seeded(), None).await, Size { events: 1_000_000, faults: 204 }).await;
 }
