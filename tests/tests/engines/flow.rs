@@ -163,7 +163,9 @@ async fn a_dead_nodes_slots_come_back_with_its_lease(harness: &Harness) {
     harness.publisher().await.publish_all(ticks(0..5)).await.unwrap();
     assert_eq!(harness.spawn("victim").wait().await.code(), None);
     harness.drain(limited()).await;
+    #[cfg_attr(not(feature = "kafka"), allow(unused_mut))]
     let mut handled = sorted(spy.handled.all());
+    #[cfg(feature = "kafka")]
     if harness.kind == Kind::Kafka {
         // The victim was the forwarder too, so the topic may have copies.
         handled.dedup();
