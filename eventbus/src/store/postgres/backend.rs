@@ -42,6 +42,10 @@ pub(super) const MIGRATIONS: &[&str] = &[
 const DURABLE: &str = "case when current_setting('synchronous_commit') = 'off' \
     then set_config('synchronous_commit', 'local', true) end";
 
+/// The function `read_log` takes one round trip, but copies its rows before it sends any. From this
+/// many events on, that costs more than a transaction with the same settings for the planner.
+const LONG_STRETCH: Position = 1024;
+
 pub(super) struct PostgresBackend {
     application: PgPool,
     schema: String,
@@ -196,8 +200,13 @@ impl Backend for PostgresBackend {
         after: Position,
         through: Position,
     ) -> Result<Vec<Arc<Record>>> {
-        let query = query!("statements/read_log").bind(after).bind(through);
-        Ok(store.quick_reader().await?.finish_with_events(query, codec::weighed_record).await?.0)
+        let (session, query) = if through - after < LONG_STRETCH {
+            (store.quick_reader().await?, query!("statements/read_log"))
+        } else {
+            (store.reader().await?, query!("statements/stream_log"))
+        };
+        let query = query.bind(after).bind(through);
+        Ok(session.finish_with_events(query, codec::weighed_record).await?.0)
     }
 
     fn announcement(&self) -> Option<&'static str> {
