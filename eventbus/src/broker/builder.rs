@@ -5,6 +5,8 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
+
 use super::Broker;
 use super::checks::{self, Environment};
 use super::hooks::Hooks;
@@ -61,6 +63,10 @@ pub fn builder() -> Builder {
         problems: Vec::new(),
     }
 }
+
+/// An `async fn` is compiled in the crate that awaits it, with all that it calls. Behind this, that
+/// is this crate, and not each application at each of its builds.
+type Erased<T> = BoxFuture<'static, Result<T>>;
 
 type ConfigChange = Box<dyn FnOnce(Config) -> Config + Send + Sync>;
 
@@ -236,22 +242,33 @@ impl Builder {
 
     /// Checks the set-up, migrates the store, registers the consumers and starts them.
     pub async fn run(self, engine: impl Engine) -> Result<Broker> {
-        // Boxed, so that callers' futures stay small and are compiled once.
-        Box::pin(self.run_on(engine.__choice().0)).await
+        self.run_on(engine.__choice().0).await
     }
 
     /// Asks a live store whether this binary could take it over, and changes nothing. It decodes
     /// every event that the consumers have yet to handle, and looks for backlogs under IDs that
     /// the binary no longer has. It needs no state.
     #[cfg(sql)]
-    pub async fn check_deploy(mut self, engine: impl Engine) -> Result<crate::DeployReport> {
-        let (engine, consumers) = self.validate(engine.__choice().0, false)?;
-        // A linked consumer that `only` leaves out is run by other nodes of the same binary.
-        let linked: Vec<_> = registry::choose(None).0.into_iter().map(|it| it.definition).collect();
-        Box::pin(crate::admin::deploy::check(engine, &consumers, &linked)).await
+    pub async fn check_deploy(self, engine: impl Engine) -> Result<crate::DeployReport> {
+        self.check_deploy_on(engine.__choice().0).await
     }
 
-    pub(crate) async fn run_on(mut self, engine: Result<Kind>) -> Result<Broker> {
+    #[cfg(sql)]
+    fn check_deploy_on(mut self, engine: Result<Kind>) -> Erased<crate::DeployReport> {
+        Box::pin(async move {
+            let (engine, consumers) = self.validate(engine, false)?;
+            // A linked consumer that `only` leaves out is run by other nodes of the same binary.
+            let linked =
+                Vec::from_iter(registry::choose(None).0.into_iter().map(|it| it.definition));
+            crate::admin::deploy::check(engine, &consumers, &linked).await
+        })
+    }
+
+    pub(crate) fn run_on(self, engine: Result<Kind>) -> Erased<Broker> {
+        Box::pin(self.start_node(engine))
+    }
+
+    async fn start_node(mut self, engine: Result<Kind>) -> Result<Broker> {
         let (engine, consumers) = self.validate(engine, true)?;
         let ids: Vec<_> = consumers.iter().map(|it| it.id.clone()).collect();
         let sources = engine.open(self.settings.node_config.clone(), true).await?;

@@ -50,7 +50,7 @@ impl Builder {
             Ok(engine) => Box::pin(with_virtual_time(engine, &kit)).await,
             refused => refused,
         };
-        Ok(TestBroker { broker: Box::pin(self.run_on(engine)).await?, kit })
+        Ok(TestBroker { broker: self.run_on(engine).await?, kit })
     }
 }
 
