@@ -21,6 +21,9 @@ pub fn event(event: &Event<'_>) -> TokenStream {
     let key_field =
         optional(key.map(|fields| Vec::from_iter(fields.iter().map(field_name)).join(", ")));
     let key_text = optional(key.map(|key| key_text(event, key)));
+    let same_variant = optional(
+        event.variants.as_ref().map(|_| quote!(::eventbus::__private::same_variant::<#ident>)),
+    );
     let mut has_key = key.is_some().to_token_stream();
     let upcast = optional(upcasts.as_ref().map(|_| quote!(__EVENTBUS_OLDER.upcast)));
     let older = upcasts.as_ref().map(|older| {
@@ -56,6 +59,7 @@ pub fn event(event: &Event<'_>) -> TokenStream {
             key_field: #key_field,
             codec: <#ident as ::eventbus::__private::Storable>::CODEC,
             one_way: #one_way,
+            same_variant: #same_variant,
             duplicate: ::eventbus::__private::Duplicator::<#ident>::DUPLICATE,
             upcast: #upcast,
             description: ::eventbus::__private::Describer::<#ident>::DESCRIPTION,
@@ -205,7 +209,7 @@ fn adapter(consumer: &Consumer<'_>) -> TokenStream {
     let state = receiver(consumer)
         .map(|it| quote!(&*<#it as ::eventbus::FromAttempt<'_>>::from_attempt(&mut #call)?,));
     let one = quote! {
-        __EVENTBUS_TAKES.one(&*::eventbus::__private::shared(&#call, __EVENTBUS_TAKES.message)?)
+        __EVENTBUS_TAKES.one(::eventbus::__private::shared(&#call, __EVENTBUS_TAKES.message)?)
     };
     let event = match passing {
         Passing::Reference => one,

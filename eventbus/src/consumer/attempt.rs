@@ -2,6 +2,7 @@
 
 use std::any::{Any, TypeId};
 use std::fmt;
+use std::sync::{Arc, OnceLock};
 
 use super::failure::Failure;
 use super::metadata::Metadata;
@@ -17,6 +18,8 @@ pub struct Attempt<'a> {
     pub(crate) consumer: &'a str,
     /// Never empty.
     pub(crate) events: &'a [Metadata],
+    /// Holds the event that the handler borrows, since its record keeps only one type.
+    pub(crate) decoded: &'a OnceLock<Arc<AnyValue>>,
     pub(crate) states: &'a States,
     /// The connection of the handler's transaction, until a parameter takes it.
     pub(crate) connection: Option<&'a mut (dyn Any + Send + Sync)>,
@@ -75,7 +78,7 @@ impl<'a> Attempt<'a> {
     }
 
     /// The event, shared with the node's other consumers. One that does not decode is parked.
-    pub(crate) fn decode<M: Message>(&self) -> Result<std::sync::Arc<M>, Failure> {
+    pub(crate) fn decode<M: Message>(&self) -> Result<Arc<M>, Failure> {
         self.events[0].record.shared().map_err(Failure::permanent)
     }
 

@@ -50,6 +50,7 @@ impl Event for Parked {
             key_field: Some("consumer"),
             codec: Parked::CODEC,
             one_way: false,
+            same_variant: None,
             duplicate: |value| Some(Box::new(value.downcast_ref::<Parked>()?.clone())),
             upcast: None,
             description: None,

@@ -12,12 +12,11 @@ mod round_trip;
 
 use std::any::Any;
 use std::fmt;
-use std::mem::discriminant;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::error::{BoxError, DecodeError};
+use crate::error::DecodeError;
 use crate::event::description::Description;
 use crate::event::envelope::Text;
 use crate::event::record::Record;
@@ -63,6 +62,9 @@ pub struct Probe {
     /// Its JSON need not read back to the same JSON.
     #[doc(hidden)]
     pub one_way: bool,
+    /// Set for an enum, since two untagged variants can have the very same JSON.
+    #[doc(hidden)]
+    pub same_variant: Option<fn(&AnyValue, &AnyValue) -> bool>,
     /// Clones a value, where the type is `Clone`.
     #[doc(hidden)]
     pub duplicate: fn(&AnyValue) -> Option<Box<AnyValue>>,
@@ -109,7 +111,7 @@ impl Probe {
             Err(_) => Some(String::new()),
         };
         let what = match difference {
-            None if (self.codec.same_variant)(value, &*read) => return Ok(json),
+            None if self.same_variant.is_none_or(|same| same(value, &*read)) => return Ok(json),
             None => "another variant".to_owned(),
             Some(path) if path.is_empty() => "another value".to_owned(),
             Some(path) => format!("another value at `{path}`"),
@@ -152,22 +154,18 @@ pub trait Storable: Send + Sync + 'static {
 
 #[diagnostic::do_not_recommend]
 impl<T: Serialize + DeserializeOwned + Send + Sync + 'static> Storable for T {
-    const CODEC: Codec =
-        Codec { encode: encode::<T>, decode: decode::<T>, same_variant: same_variant::<T> };
+    const CODEC: Codec = Codec { encode: encode::<T>, decode: decode::<T> };
 }
 
-// These three are compiled for each event type, so they use no combinator that would be too.
+// These two are compiled for each event type, so they leave all that they can to other functions.
 
-fn encode<T: Serialize + 'static>(value: &AnyValue) -> Result<String, BoxError> {
-    let Some(value) = value.downcast_ref::<T>() else {
-        return Err("the value is of another type".into());
-    };
-    let json = serde_json::to_string(value)?;
-    // NaN and the infinities are written as `null`, which an `Option` reads back as `None`.
-    if json.contains("null") {
-        finite::check(value)?;
+fn encode<T: Serialize + 'static>(value: &AnyValue) -> serde_json::Result<String> {
+    let Some(value) = value.downcast_ref::<T>() else { return of_another_type() };
+    let mut json = serde_json::to_string(value);
+    if has_null(&json) {
+        fail_with(&mut json, finite::check(value));
     }
-    Ok(json)
+    json
 }
 
 fn decode<T: DeserializeOwned + Send + Sync + 'static>(
@@ -179,19 +177,25 @@ fn decode<T: DeserializeOwned + Send + Sync + 'static>(
     }
 }
 
-fn same_variant<T: 'static>(a: &AnyValue, b: &AnyValue) -> bool {
-    match (a.downcast_ref::<T>(), b.downcast_ref::<T>()) {
-        (Some(a), Some(b)) => discriminant(a) == discriminant(b),
-        _ => false,
+fn of_another_type() -> serde_json::Result<String> {
+    Err(serde::ser::Error::custom("the value is of another type"))
+}
+
+/// NaN and the infinities are written as `null`, which an `Option` reads back as `None`.
+fn has_null(json: &serde_json::Result<String>) -> bool {
+    json.as_ref().is_ok_and(|json| json.contains("null"))
+}
+
+fn fail_with(json: &mut serde_json::Result<String>, checked: serde_json::Result<()>) {
+    if let Err(error) = checked {
+        *json = Err(error);
     }
 }
 
 /// A type's way to JSON and back.
 pub struct Codec {
-    pub(crate) encode: fn(&AnyValue) -> Result<String, BoxError>,
+    pub(crate) encode: fn(&AnyValue) -> serde_json::Result<String>,
     decode: fn(&str) -> serde_json::Result<Box<AnyValue>>,
-    /// Two untagged variants can have the very same JSON.
-    same_variant: fn(&AnyValue, &AnyValue) -> bool,
 }
 
 /// The step from an older version of an event to the next.

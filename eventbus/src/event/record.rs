@@ -121,13 +121,18 @@ impl Record {
         }
     }
 
-    /// The event as a value of this type, decoded at most once for all the consumers that take it.
-    pub(crate) fn shared_of(&self, wanted: &MessageType) -> Result<Arc<AnyValue>, DecodeError> {
+    /// The value that it holds already, if that is of this type.
+    pub(crate) fn known_as(&self, wanted: &MessageType) -> Option<&Arc<AnyValue>> {
         let known = match &self.payload {
             Payload::Json(_, decoded) => decoded.get(),
             Payload::Value(value, _) => Some(value),
         };
-        if let Some(message) = known.filter(|value| wanted.is_type_of(&***value)) {
+        known.filter(|value| wanted.is_type_of(&***value))
+    }
+
+    /// The event as a value of this type, decoded at most once for all the consumers that take it.
+    pub(crate) fn shared_of(&self, wanted: &MessageType) -> Result<Arc<AnyValue>, DecodeError> {
+        if let Some(message) = self.known_as(wanted) {
             return Ok(message.clone());
         }
         let message = Arc::<AnyValue>::from(wanted.restore(self)?);

@@ -5,8 +5,8 @@
 
 use std::fmt::{Display, Write as _};
 use std::marker::PhantomData;
+use std::mem::discriminant;
 use std::pin::Pin;
-use std::sync::Arc;
 use std::time::Duration;
 
 use super::Text;
@@ -46,6 +46,13 @@ fn no_duplicate(_: &AnyValue) -> Option<Box<AnyValue>> {
 }
 
 impl<T> NotClone for Duplicator<T> {}
+
+pub fn same_variant<T: 'static>(a: &AnyValue, b: &AnyValue) -> bool {
+    match (a.downcast_ref::<T>(), b.downcast_ref::<T>()) {
+        (Some(a), Some(b)) => discriminant(a) == discriminant(b),
+        _ => false,
+    }
+}
 
 #[diagnostic::on_unimplemented(
     message = "a key of type `{Self}` cannot be written as text",
@@ -188,8 +195,13 @@ impl<M: 'static> Takes<M> {
 }
 
 /// The attempt's event. One that does not decode is parked.
-pub fn shared(attempt: &Attempt<'_>, wanted: MessageType) -> Result<Arc<AnyValue>, Failure> {
-    attempt.events[0].record.shared_of(&wanted).map_err(Failure::permanent)
+pub fn shared<'a>(attempt: &Attempt<'a>, wanted: MessageType) -> Result<&'a AnyValue, Failure> {
+    let record = &attempt.events[0].record;
+    if let Some(known) = record.known_as(&wanted) {
+        return Ok(&**known);
+    }
+    let decoded = record.shared_of(&wanted).map_err(Failure::permanent)?;
+    Ok(&**attempt.decoded.get_or_init(|| decoded))
 }
 
 #[diagnostic::on_unimplemented(
@@ -297,6 +309,7 @@ pub const fn state_probe<S: SagaState>(
         key_field: None,
         codec: S::CODEC,
         one_way: true,
+        same_variant: None,
         duplicate: no_duplicate,
         upcast: None,
         description,

@@ -2,7 +2,7 @@
 
 use std::any::Any;
 use std::panic::AssertUnwindSafe;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use futures_util::FutureExt as _;
 use smallvec::SmallVec;
@@ -165,10 +165,11 @@ impl Runner {
             met_outage: false,
             seen: None,
         }));
-        let mut scratch = Scratch::default();
+        let (mut scratch, decoded) = (Scratch::default(), OnceLock::new());
         let mut attempt = Attempt {
             consumer: &consumer.definition.id,
             events,
+            decoded: &decoded,
             states: &node.settings.states,
             connection,
             scratch: &mut scratch,
