@@ -60,9 +60,10 @@ for database in sqlite postgres; do
   done
 done
 
-for with in '' with; do
-  program 200 $with
-  for _ in 1 2 3; do
+# In turns, since a machine's speed drifts.
+for _ in 1 2 3 4 5; do
+  for with in '' with; do
+    program 200 $with
     cargo clean --quiet --package service
     timed "200 events and handlers, ${with:-without} the macros"
     echo "const _: u32 = $RANDOM;" >>src/main.rs
